@@ -1,0 +1,72 @@
+"""Fixed feature maps, and their construction by name."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from torch import nn
+
+from cl_lightning.errors import UserError, suggestion
+from cl_lightning.networks.features.base import FeatureMap
+from cl_lightning.networks.features.edges import Edges
+from cl_lightning.networks.features.frozen import Frozen, Pretrained
+from cl_lightning.networks.features.random_filters import RandomFilters
+from cl_lightning.networks.features.simple import Identity, RandomProjection
+from cl_lightning.networks.features.whitened_patches import WhitenedPatches
+
+__all__ = [
+    "Edges",
+    "FeatureMap",
+    "FeatureSpec",
+    "Frozen",
+    "Identity",
+    "Pretrained",
+    "RandomFilters",
+    "RandomProjection",
+    "WhitenedPatches",
+    "build_features",
+]
+
+FeatureSpec = str | Mapping[str, Any] | nn.Module
+"""A name, a mapping of "name" and that map's options, or a module."""
+
+_TIMM = "timm:"
+_BY_NAME: dict[str, Callable[..., FeatureMap]] = {
+    "identity": Identity,
+    "random_projection": RandomProjection,
+    "random_filters": RandomFilters,
+    "edges": Edges,
+    "whitened_patches": WhitenedPatches,
+}
+
+
+def build_features(spec: FeatureSpec, input_shape: Sequence[int]) -> FeatureMap:
+    """The feature map that `spec` describes, for inputs `[N, *input_shape]`.
+
+    If its `warmup` is above 0, call `fit` on the first samples before using it.
+
+    >>> build_features({"name": "random_projection", "size": 100}, (8, 8)).size
+    100
+    """
+    if isinstance(spec, nn.Module):
+        return spec if isinstance(spec, FeatureMap) else Frozen(input_shape, spec)
+    options = dict(spec) if isinstance(spec, Mapping) else {"name": spec}
+    name = options.pop("name", None)
+    arguments: list[Any] = [tuple(input_shape)]
+    if isinstance(name, str) and name.startswith(_TIMM):
+        factory: Callable[..., FeatureMap] = Pretrained
+        arguments.append(name.removeprefix(_TIMM))
+    elif isinstance(name, str) and name in _BY_NAME:
+        factory = _BY_NAME[name]
+    else:
+        raise UserError(
+            f"features must be one of {', '.join(_BY_NAME)} and timm:MODEL, or a mapping with such a name; "
+            f"got {spec!r}.{suggestion(name, _BY_NAME)}"
+        )
+    known = list(inspect.signature(factory).parameters)[len(arguments) :]
+    if unknown := [option for option in options if option not in known]:
+        raise UserError(
+            f"The {name} features have no option {unknown[0]!r}. "
+            f"Their options: {', '.join(known) or 'none'}.{suggestion(unknown[0], known)}"
+        )
+    return factory(*arguments, **options)
