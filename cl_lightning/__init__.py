@@ -1,0 +1,15 @@
+"""Classifiers that keep learning, on PyTorch Lightning."""
+
+from typing import TYPE_CHECKING
+
+from cl_lightning._lazy import lazy_exports
+from cl_lightning.errors import UserError
+
+if TYPE_CHECKING:
+    from pytorch_lightning import Trainer
+
+__version__ = "0.1.0"
+__all__ = ["Trainer", "UserError"]
+
+# Lightning takes seconds to import, and `--help` should not wait for it.
+__getattr__ = lazy_exports(__name__, {"Trainer": "pytorch_lightning"})

@@ -1,0 +1,100 @@
+"""The callback that keeps `last.ckpt` current."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import Checkpoint
+
+from cl_lightning.errors import check_count, check_flag, check_number
+from cl_lightning.runtime.signals import SignalLatch
+
+
+class Checkpointer(Checkpoint):
+    """Writes `folder/last.ckpt` at task ends, on a timer, at the end, and at SIGTERM or Ctrl-C.
+
+    After a signal it finishes the batch, saves, and raises `Interrupted`. A second Ctrl-C stops at once.
+
+    Args:
+        folder: Where the checkpoint goes.
+        every_seconds: The longest time between two writes, or None for no timer.
+        every_steps: Also write after every so many stream batches.
+        at_task_end: Whether to write when a task ends.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        every_seconds: float | None = 60,
+        every_steps: int | None = None,
+        at_task_end: bool = True,
+    ) -> None:
+        if every_seconds is not None:
+            check_number("checkpoint.every_seconds", every_seconds, at_least=0)
+        if every_steps is not None:
+            check_count("checkpoint.every_steps", every_steps, at_least=1)
+        self.path = Path(folder) / "last.ckpt"
+        self.every_seconds = every_seconds
+        self.every_steps = every_steps
+        self.at_task_end = check_flag("checkpoint.at_task_end", at_task_end)
+        self._saved_at = 0.0
+        self._saved_steps: int | None = None
+        self._signals: SignalLatch | None = None
+
+    def save(self, trainer: Trainer) -> None:
+        """Write the checkpoint now. Call it on every rank, between two batches."""
+        learner: Any = trainer.lightning_module
+        learner.settle()
+        with learner.stopwatch.paused():
+            trainer.save_checkpoint(self.path, weights_only=False)
+        self._saved_at, self._saved_steps = time.monotonic(), _position(trainer).steps
+
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        def can_stop_at_once() -> bool:
+            # A whole task can take minutes, and all that came before it is on disk.
+            in_long_step = pl_module.horizon == "task" and trainer.world_size == 1
+            return in_long_step and self._saved_steps == _position(trainer).steps - 1
+
+        self._signals = SignalLatch(can_stop_at_once)
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        assert self._signals is not None
+        self._saved_at, self._saved_steps = time.monotonic(), _position(trainer).steps
+        self._signals.install()
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        assert self._signals is not None
+        position, received = _position(trainer), self._signals.received
+        late = self.every_seconds is not None and time.monotonic() - self._saved_at >= self.every_seconds
+        if trainer.world_size > 1:
+            # Clocks and signals differ between ranks, and saving needs them all.
+            votes = torch.tensor([received, late], device=trainer.strategy.root_device)
+            torch.distributed.all_reduce(votes, op=torch.distributed.ReduceOp.MAX)
+            received, late = votes.tolist()
+        counted = self.every_steps is not None and position.steps % self.every_steps == 0
+        if received or late or counted or (self.at_task_end and position.task_ended):
+            self.save(trainer)
+        if received:
+            self._signals.release(received)
+
+    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if self._saved_steps != _position(trainer).steps:
+            self.save(trainer)
+        self._stop_listening()
+
+    def on_exception(self, *_: Any) -> None:
+        # No save here: a half-done step would be skipped on resuming.
+        self._stop_listening()
+
+    def _stop_listening(self) -> None:
+        if self._signals is not None:
+            self._signals.remove()
+            self._signals = None
+
+
+def _position(trainer: Any) -> Any:
+    return trainer.datamodule.position

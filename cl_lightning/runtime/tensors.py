@@ -1,0 +1,15 @@
+"""Indexing device tensors from host-side bookkeeping, without waiting for the device."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def on_device(values: np.ndarray, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(values)
+    return tensor if device.type == "cpu" else tensor.to(device, non_blocking=device.type == "cuda")
+
+
+def take(tensor: Tensor, rows: np.ndarray) -> Tensor:
+    """`tensor[rows]`, several times faster for a few rows."""
+    return tensor.index_select(0, on_device(rows, tensor.device))
