@@ -1,0 +1,23 @@
+"""The learners, and the base classes for writing more."""
+
+from cl_lightning.learners.base import Learner, Step
+from cl_lightning.learners.cope import CoPE
+from cl_lightning.learners.er_ace import ERACE
+from cl_lightning.learners.finetune import Finetune
+from cl_lightning.learners.network import NetworkLearner
+from cl_lightning.learners.ppp import ppp_loss
+from cl_lightning.learners.replay import ReplayLearner
+from cl_lightning.learners.reservoir import CoPECE, Reservoir
+
+__all__ = [
+    "ERACE",
+    "CoPE",
+    "CoPECE",
+    "Finetune",
+    "Learner",
+    "NetworkLearner",
+    "ReplayLearner",
+    "Reservoir",
+    "Step",
+    "ppp_loss",
+]

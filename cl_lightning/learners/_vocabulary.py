@@ -1,0 +1,41 @@
+"""The user's labels, and the class index that each one has inside a learner."""
+
+from collections.abc import Iterable, Sequence
+
+from cl_lightning.contract import Label
+from cl_lightning.errors import UserError, suggestion
+
+
+class Vocabulary:
+    """Append-only: an index never changes its meaning, and that of a removed label is not used again."""
+
+    def __init__(self, labels: Iterable[Label | None] = ()) -> None:
+        self.labels = list(labels)
+        """By class index; None where the label was removed."""
+        self.index = {label: index for index, label in enumerate(self.labels) if label is not None}
+
+    def unknown(self, labels: Sequence[Label]) -> list[Label]:
+        """Those of `labels` that have no index yet, each once, in order of arrival."""
+        return [label for label in dict.fromkeys(labels) if label not in self.index]
+
+    def add(self, label: Label) -> int:
+        self.index[label] = len(self.labels)
+        self.labels.append(label)
+        return self.index[label]
+
+    def replace(self, label: Label, new: Label | None) -> int:
+        """Give the index of `label` to `new`, or to no label."""
+        if label not in self.index:
+            raise UserError(
+                f"The learner has no label {label!r}.{suggestion(label, self.index)} "
+                f"Its labels are {list(self.index)}."
+            )
+        if new in self.index and new != label:
+            raise UserError(
+                f"Cannot rename {label!r} to {new!r}, which exists. To merge them, remove {label!r} "
+                f"and train on its samples as {new!r}."
+            )
+        index = self.index[label]
+        self.labels[index] = new
+        self.index = Vocabulary(self.labels).index
+        return index

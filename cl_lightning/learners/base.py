@@ -1,0 +1,250 @@
+"""What every learner is: labels in, labels out, and the four methods that a method fills in."""
+
+import logging
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cl_lightning.contract import InputSpec, Label, as_inputs, as_label
+from cl_lightning.errors import UserError
+from cl_lightning.learners._persistence import Persistent
+from cl_lightning.learners._stream_module import StreamModule
+from cl_lightning.learners._vocabulary import Vocabulary
+from cl_lightning.memory import ReplayMemory
+from cl_lightning.networks.growing import resize_buffers
+from cl_lightning.networks.preprocessing import Preprocessing, build_preprocessing
+from cl_lightning.runtime.seeding import seeded
+from cl_lightning.runtime.tensors import on_device
+
+_log = logging.getLogger("cl_lightning.events")
+_MAX_EVENTS = 10_000
+_SCORING_BATCH = 128
+
+
+class Step(NamedTuple):
+    """A batch that has been learned, as `after_batch` receives it."""
+
+    x: Tensor
+    y: Tensor
+    host_y: np.ndarray
+    """`y` again, readable without waiting for the device."""
+    result: Any
+    """What `learn` returned."""
+
+
+class Learner(Persistent, StreamModule):
+    """A classifier that learns from a stream. Subclasses write `learn` and `forward`.
+
+    Inside a learner, `x` is always as the data gave it (`self.preprocess(x)` makes floats of it) and `y`
+    holds class indices, in order of arrival. Parameters, buffers and submodules are saved and restored,
+    and buffers may change shape. Draw random numbers from torch's global generator: it is seeded anew for
+    each batch, which is what makes a resumed run and every rank draw the same.
+
+    Args:
+        seed: Defaults to the one given to Lightning's `seed_everything`, or else 0.
+    """
+
+    def __init__(self, *, seed: int | None = None) -> None:
+        super().__init__(seed)
+        self.inputs: InputSpec | None = None
+        """The form of the samples, as the data gave them; None before the first `fit`."""
+        self.preprocess = Preprocessing()
+        self.events: deque[dict[str, Any]] = deque(maxlen=_MAX_EVENTS)
+        """The latest entries made by `record`."""
+        self.unknown_threshold: float | None = None
+        """`predict` answers None where the best score is below this."""
+        self._vocabulary = Vocabulary()
+
+    # For subclasses to write.
+
+    def build(self, inputs: InputSpec) -> None:
+        """Create whatever depends on the shape that `preprocess` returns. Runs once, also on loading."""
+
+    def add_class(self, index: int) -> None:
+        """Make room for a class, before its first batch is learned. Also runs on loading."""
+
+    def remove_class(self, index: int) -> None:
+        """Drop what is held on a class. Its index stays taken, and its column of `forward` is ignored."""
+
+    def learn(self, x: Tensor, y: Tensor) -> Any:
+        """Learn from one batch (one task, if `horizon` says so). The result goes to `after_batch`."""
+        raise NotImplementedError(f"{type(self).__name__} must define learn(x, y).")
+
+    def after_batch(self, step: Step) -> None:
+        """Runs in `on_train_batch_end`, and before any checkpoint or prediction that follows the batch."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Scores `[len(x), num_classes]`: higher is likelier, and -inf rules a class out."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward(x).")
+
+    # For users.
+
+    @property
+    def classes(self) -> list[Label]:
+        """The labels seen, in order of arrival."""
+        return list(self._vocabulary.index)
+
+    def scores(self, x: Any) -> Tensor:
+        """One column for each entry of `classes`; higher is likelier. Changes nothing in the learner."""
+        self.settle()
+        x = as_inputs(x)
+        if not self.classes or len(x) == 0:
+            return torch.zeros(len(x), len(self.classes))
+        self._check_batch(x)
+        device = self._anchor.device
+        with self._predicting():
+            scores = torch.cat([self(part.to(device)) for part in x.split(_SCORING_BATCH)])
+        return scores[:, list(self._vocabulary.index.values())].to(x.device)
+
+    def predict(self, x: Any) -> list[Label | None]:
+        """The user's label for each sample of a batch; None where the answer is "unknown"."""
+        answers = [*self.classes, None]
+        return [answers[column] for column in self.choose(self.scores(x)).tolist()]
+
+    def choose(self, scores: Tensor) -> Tensor:
+        """The winning column in each row of `scores`, or -1 for "unknown"."""
+        if scores.shape[1] == 0:
+            return torch.full((len(scores),), -1, device=scores.device)
+        best, column = scores.max(1)
+        known = best > -torch.inf if self.unknown_threshold is None else best >= self.unknown_threshold
+        return torch.where(known, column, -1)
+
+    def rename_label(self, label: Label, new: Label) -> None:
+        """Answer `new` wherever the answer was `label`."""
+        self._vocabulary.replace(as_label(label), as_label(new))
+
+    def remove_label(self, label: Label) -> None:
+        """Never answer `label` again, and drop its exemplars."""
+        self.settle()
+        self.remove_class(self._vocabulary.replace(as_label(label), None))
+
+    def memory_bytes(self) -> int:
+        """The operational memory: weights, buffers and exemplars, all that is kept between batches."""
+        self.settle()
+        tensors = [value for value in self.state_dict(keep_vars=True).values() if isinstance(value, Tensor)]
+        held = sum(tensor.nbytes for tensor in set(tensors) if tensor is not self._anchor)
+        return held + sum(module.nbytes for module in self.modules() if isinstance(module, ReplayMemory))
+
+    # For subclasses to call.
+
+    @property
+    def num_classes(self) -> int:
+        """How many class indices are taken, those of removed labels included."""
+        return len(self._vocabulary.labels)
+
+    def label_of(self, index: int) -> Label | None:
+        """The user's label for a class index; None if it was removed."""
+        return self._vocabulary.labels[index]
+
+    def record(self, event: str, **details: Any) -> None:
+        """Log something that the method did. Details are plain types; they go into the checkpoint."""
+        self.events.append({"event": event, "step": self.steps_seen, **details})
+        _log.info("step %d: %s %s", self.steps_seen, event, details)
+
+    # How StreamModule drives the above.
+
+    def _prepare(self, inputs: InputSpec, labels: Sequence[Label] | None) -> None:
+        if self.inputs is None:
+            self._build(inputs)
+        elif (inputs.shape, inputs.dtype) != (self.inputs.shape, self.inputs.dtype):
+            raise UserError(
+                f"The learner has learned from {self.inputs.dtype} inputs of shape {list(self.inputs.shape)}, "
+                f"and these are {inputs.dtype} of shape {list(inputs.shape)}. "
+                "Bring them into the same form, or start a new learner."
+            )
+        self.inputs = inputs
+
+    def _learn_batch(self, x: Tensor, labels: list[Label]) -> Step:
+        vocabulary = self._vocabulary
+        if not vocabulary.index.keys() >= set(labels):
+            for label in vocabulary.unknown(labels):
+                self._add_class(vocabulary.add(label))
+        host_y = np.fromiter(map(vocabulary.index.__getitem__, labels), np.int64, len(labels))
+        y = on_device(host_y, x.device)
+        self.preprocess.observe(x)
+        return Step(x, y, host_y, self.learn(x, y))
+
+    def _finish_batch(self, step: Step) -> None:
+        self.after_batch(step)
+
+    def _build(self, inputs: InputSpec) -> None:
+        self.inputs = inputs
+        self.preprocess = build_preprocessing(inputs)
+        with seeded(self.seed, "build"):
+            self.build(self.preprocess.output_spec(inputs))
+        self._adopt_new_state()
+
+    def _add_class(self, index: int) -> None:
+        with seeded(self.seed, "class", index):
+            self.add_class(index)
+        self._adopt_new_state()
+
+    @contextmanager
+    def _predicting(self) -> Iterator[None]:
+        modes = {module: module.training for module in self.modules()}
+        device = self._anchor.device
+        self.eval()
+        try:
+            with torch.no_grad(), torch.autocast(device.type, enabled=False):
+                with seeded(self.seed, "predict", device=device):
+                    yield
+        finally:
+            for module, training in modes.items():
+                module.training = training
+
+    def _check_batch(self, x: Tensor) -> None:
+        assert self.inputs is not None
+        if tuple(x.shape[1:]) != self.inputs.shape:
+            raise UserError(
+                f"Expected a batch of samples of shape {list(self.inputs.shape)}, and got shape "
+                f"{list(x.shape)}. For a single sample, pass [x]."
+            )
+        if self.inputs.dtype == "uint8" and x.dtype != torch.uint8 and x.max() > 1:
+            raise UserError("The learner was trained on uint8 inputs. Pass uint8, or floats in [0, 1].")
+        if self.inputs.dtype == "float" and x.dtype == torch.uint8:
+            raise UserError("The learner was trained on floats. Convert these uint8 inputs in the same way.")
+        if x.is_floating_point() and not self.preprocess(x.to(self._anchor.device)).isfinite().all():
+            raise UserError("The inputs hold NaN or infinite values. Remove or fill them first.")
+
+    # State beyond parameters and buffers. A subclass with more extends both methods.
+
+    def get_extra_state(self) -> dict[str, Any]:
+        inputs = self.inputs
+        return {
+            "inputs": inputs
+            and {"shape": list(inputs.shape), "dtype": inputs.dtype, "schema": inputs.schema},
+            "labels": list(self._vocabulary.labels),
+            "seen": {"steps": self.steps_seen, "samples": self.samples_seen, "tasks": self.tasks_seen},
+            "events": list(self.events),
+            "unknown_threshold": self.unknown_threshold,
+        }
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.steps_seen, self.samples_seen, self.tasks_seen = (
+            state["seen"][name] for name in ("steps", "samples", "tasks")
+        )
+        self.events = deque(state["events"], maxlen=_MAX_EVENTS)
+        self.unknown_threshold = state["unknown_threshold"]
+
+    def _grow_to(self, state: Mapping[str, Any]) -> None:
+        """Take on the structure of a saved learner, so that its tensors have somewhere to go."""
+        if saved := state["inputs"]:
+            inputs = InputSpec(tuple(saved["shape"]), saved["dtype"], saved["schema"])
+            if self.inputs is None:
+                self._build(inputs)
+            self.inputs = inputs
+        for index in range(self.num_classes, len(state["labels"])):
+            self._add_class(self._vocabulary.add(f"class {index}"))
+        self._vocabulary = Vocabulary(state["labels"])
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any) -> None:
+        self._pending = None
+        if (state := state_dict.get(f"{prefix}_extra_state")) is not None:
+            self._grow_to(state)
+        resize_buffers(self, state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)

@@ -1,0 +1,116 @@
+"""CoPE: Continual Prototype Evolution (De Lange and Tuytelaars, 2021)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from cl_lightning.contract import InputSpec
+from cl_lightning.errors import UserError, check_count, check_flag, check_number
+from cl_lightning.learners.base import Step
+from cl_lightning.learners.ppp import MIN_TEMPERATURE, ppp_loss
+from cl_lightning.learners.replay import ReplayLearner
+from cl_lightning.memory import ClassBalancedMemory
+
+
+def move_prototypes(prototypes: Tensor, embeddings: Tensor, y: Tensor, momentum: float) -> Tensor:
+    """p <- momentum * p + (1 - momentum) * the class's mean embedding, for each class in `y`.
+
+    The result is not scaled back to unit length; the published results were obtained that way.
+    """
+    members = (torch.arange(len(prototypes), device=y.device)[:, None] == y).to(embeddings.dtype)
+    counts = members.sum(1, keepdim=True)
+    means = members @ embeddings / counts.clamp(min=1)
+    return prototypes.lerp(means, counts.clamp(max=1) * (1 - momentum))
+
+
+class CoPE(ReplayLearner):
+    """Nearest-prototype classification, learned online with balanced replay and the PPP loss.
+
+    It needs neither task boundaries nor the number of classes.
+
+    Args:
+        momentum: How much of a prototype survives each batch (the paper's alpha).
+        temperature: The softmax temperature of the loss (tau).
+        embedding_size: By default 100 for the MLP and 256 for the ResNet. A network of your own has its own.
+        pseudo_prototypes: Whether the batch's other embeddings stand in for their class in the loss.
+        attractor: Whether the loss pulls samples towards their own class.
+        repellor: Whether the loss pushes samples away from the batch's other classes.
+    """
+
+    memory_type = ClassBalancedMemory
+    prototypes: Tensor
+
+    def __init__(
+        self,
+        *,
+        lr: float = 0.01,
+        momentum: float = 0.99,
+        temperature: float = 0.1,
+        embedding_size: int | None = None,
+        pseudo_prototypes: bool = True,
+        attractor: bool = True,
+        repellor: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(lr=lr, **kwargs)
+        self.momentum = check_number("momentum", momentum, at_least=0, at_most=1)
+        self.temperature = check_number("temperature", temperature, at_least=MIN_TEMPERATURE)
+        if embedding_size is not None:
+            check_count("embedding_size", embedding_size, at_least=2)
+        self.embedding_size = embedding_size
+        self.pseudo_prototypes = check_flag("pseudo_prototypes", pseudo_prototypes)
+        self.attractor = check_flag("attractor", attractor)
+        self.repellor = check_flag("repellor", repellor)
+        if not (attractor or repellor):
+            raise UserError("attractor and repellor are both off, which leaves no loss. Turn one on.")
+
+    def fixed_output_size(self, backbone: str | None) -> int:
+        return self.embedding_size or (256 if backbone == "resnet18" else 100)
+
+    def build(self, inputs: InputSpec) -> None:
+        super().build(inputs)
+        self.register_buffer("prototypes", torch.empty(0, self.output_size))
+
+    def add_class(self, index: int) -> None:
+        super().add_class(index)
+        start = F.normalize(torch.rand(1, self.output_size))
+        self.prototypes = torch.cat([self.prototypes, start.to(self.prototypes)])
+
+    def remove_class(self, index: int) -> None:
+        super().remove_class(index)
+        self.prototypes[index] = 0
+
+    def loss(self, outputs: Tensor, y: Tensor) -> Tensor:
+        return ppp_loss(
+            outputs,
+            y,
+            self.prototypes,
+            self.temperature,
+            pseudo_prototypes=self.pseudo_prototypes,
+            attractor=self.attractor,
+            repellor=self.repellor,
+        )
+
+    def learn(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the outputs and classes that the prototypes are to move towards."""
+        outputs, classes = [], []
+        for remaining in reversed(range(self.iterations)):
+            joint_x, joint_y = self.with_replay(x, y)
+            joint_outputs = self.embed(joint_x)
+            if self.num_classes > 1:
+                self.optimize(self.loss(joint_outputs, joint_y))
+            # Every replayed sample counts, but the incoming ones only once.
+            first = len(x) if remaining else 0
+            outputs.append(joint_outputs.detach()[first:])
+            classes.append(joint_y[first:])
+        return torch.cat(outputs), torch.cat(classes)
+
+    def after_batch(self, step: Step) -> None:
+        outputs, classes = step.result
+        self.prototypes = move_prototypes(self.prototypes, F.normalize(outputs), classes, self.momentum)
+        super().after_batch(step)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.normalize(self.infer(x)) @ self.prototypes.T

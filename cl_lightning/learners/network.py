@@ -1,0 +1,217 @@
+"""The base of learners that train one network by gradient descent."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cl_lightning.contract import InputSpec, Label
+from cl_lightning.errors import UserError, check_choice, check_count, check_flag, check_number
+from cl_lightning.learners.base import Learner, Step
+from cl_lightning.networks.augmentation import Augmentation
+from cl_lightning.networks.averaging import MovingAverage
+from cl_lightning.networks.backbones import build_backbone, choose_backbone
+from cl_lightning.networks.growing import resize_last_linear
+from cl_lightning.runtime.ranks import can_shard, sharded_forward
+from cl_lightning.runtime.seeding import seeded
+
+_CLASSES_IF_UNKNOWN = 100
+
+
+class NetworkLearner(Learner):
+    """A network with one output for each class, and plain SGD. Subclasses write `learn`.
+
+    Args:
+        network: "auto", "mlp", "resnet18", or a module from preprocessed inputs to `[batch, outputs]`.
+        hidden_sizes: The MLP's hidden layers.
+        lr: The learning rate.
+        iterations: Optimiser steps for each incoming batch.
+        augment: Any of "crop", "flip" and "colour", or a module that transforms a batch of floats.
+        ema_decay: If above 0, predict with a moving average of the weights that has this decay.
+        max_classes: The least number of outputs. By default as many as the scenario has labels, or 100 if
+            it cannot tell. Each `fit` adds outputs as needed, but none can be added during one.
+        compile: Train through `torch.compile`, with CUDA graphs on a GPU.
+    """
+
+    network: nn.Module
+
+    def __init__(
+        self,
+        *,
+        network: str | nn.Module = "auto",
+        hidden_sizes: Sequence[int] = (400, 400),
+        lr: float = 0.05,
+        iterations: int = 1,
+        augment: Sequence[str] | nn.Module = (),
+        ema_decay: float = 0.0,
+        max_classes: int | None = None,
+        compile: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._anchor.requires_grad_(False)  # DDP would wait for its gradient
+        if isinstance(network, nn.Module):
+            self.network, self._backbone = network, None
+        else:
+            self._backbone = check_choice("network", network, ("auto", "mlp", "resnet18"))
+        if not isinstance(hidden_sizes, list | tuple):
+            raise UserError(f"hidden_sizes must be a list such as [400,400]; got {hidden_sizes!r}.")
+        self.hidden_sizes = [check_count("Each of hidden_sizes", size, at_least=1) for size in hidden_sizes]
+        self.lr = check_number("lr", lr, above=0)
+        self.iterations = check_count("iterations", iterations, at_least=1)
+        self.augment = (
+            augment if isinstance(augment, nn.Module) else Augmentation(augment) if augment else None
+        )
+        self.ema_decay = check_number("ema_decay", ema_decay, at_least=0, below=1)
+        self.max_classes = (
+            None if max_classes is None else check_count("max_classes", max_classes, at_least=1)
+        )
+        self.average: MovingAverage | None = None
+        self.output_size = 0
+        self._compile = check_flag("compile", compile)
+        self._compiled: Callable[[Tensor], Tensor] | None = None
+        self._class_capacity = 1
+        self._sharded = False
+
+    # For subclasses to call.
+
+    def embed(self, x: Tensor) -> Tensor:
+        """The training pass: preprocessing, augmentation and the network, whose outputs it returns.
+
+        With several ranks each passes a part of the batch, where that is exact, and all get every row.
+        """
+        x = self.preprocess(x)
+        if self.augment is not None:
+            x = self.augment(x)
+        return sharded_forward(self._train_pass, x) if self._sharded else self._train_pass(x)
+
+    def infer(self, x: Tensor) -> Tensor:
+        """The network's outputs for prediction, from the averaged weights if there are any."""
+        return (self.network if self.average is None else self.average)(self.preprocess(x))
+
+    def optimize(self, loss: Tensor) -> None:
+        """One optimiser step down `loss`."""
+        strategy = self.trainer.strategy
+        optimizer = strategy.optimizers[0]
+        self.watch(loss)
+        self.manual_backward(loss)
+        strategy.optimizer_step(optimizer, closure=lambda: loss)
+        for group in optimizer.param_groups:
+            for parameter in group["params"]:
+                parameter.grad = None
+
+    # For subclasses to override.
+
+    def loss(self, outputs: Tensor, y: Tensor) -> Tensor:
+        return F.cross_entropy(outputs, y)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.infer(x)[:, : self.num_classes]
+
+    def fixed_output_size(self, backbone: str | None) -> int | None:
+        """The number of outputs, for a method that does not want one for each class; else None."""
+        return None
+
+    def configure_optimizers(self) -> Any:
+        return torch.optim.SGD(self.network.parameters(), lr=self.lr, fused=True)
+
+    def build(self, inputs: InputSpec) -> None:
+        super().build(inputs)
+        if isinstance(self.augment, Augmentation) and not inputs.is_image:
+            raise UserError(
+                f"augment works on images, and the inputs are {list(inputs.shape)}. Set it to []."
+            )
+        if self._backbone is not None:
+            self._backbone = choose_backbone(self._backbone, inputs.shape)
+            size = self.fixed_output_size(self._backbone) or self._class_capacity
+            self.network = build_backbone(self._backbone, inputs.shape, size, self.hidden_sizes)
+        self._sample_shape = inputs.shape
+        self.output_size = self._measure_outputs()
+        if self.ema_decay:
+            self.average = MovingAverage(self.network, self.ema_decay)
+
+    def add_class(self, index: int) -> None:
+        super().add_class(index)
+        if index >= self.output_size and self.fixed_output_size(self._backbone) is None:
+            raise UserError(
+                f"Label number {index + 1} arrived at step {self.steps_seen}, and the network has only "
+                f"{self.output_size} outputs. Raise max_classes."
+            )
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        synchronised = any(isinstance(module, nn.SyncBatchNorm) for module in self.network.modules())
+        self._sharded = self.trainer.world_size > 1 and can_shard(self.network, synchronised)
+        if self._compile:
+            mode = "reduce-overhead" if self.device.type == "cuda" else None
+            self._compiled = torch.compile(self.network.forward, mode=mode, dynamic=False)
+
+    def on_train_end(self) -> None:
+        super().on_train_end()
+        self._compiled, self._sharded = None, False
+
+    def _train_pass(self, x: Tensor) -> Tensor:
+        network = self._compiled or self.network
+        if self._mixed_precision:
+            dtype = torch.bfloat16 if self.trainer.precision == "bf16-mixed" else torch.float16
+            # No cache: it would keep the weights from before an earlier iteration's step.
+            with torch.autocast(x.device.type, dtype, cache_enabled=False):
+                outputs = network(x).float()
+        else:
+            outputs = network(x)
+        # A CUDA graph writes its next result over this one.
+        return outputs if self._compiled is None else outputs.clone()
+
+    def _finish_batch(self, step: Step) -> None:
+        super()._finish_batch(step)
+        if self.average is not None:
+            self.average.follow(self.network, self.steps_seen)
+
+    # The output layer grows only here, before the optimiser and DDP take hold of it.
+
+    def _prepare(self, inputs: InputSpec, labels: Sequence[Label] | None) -> None:
+        coming = len(self._vocabulary.unknown(labels or ()))
+        least = self.max_classes or (_CLASSES_IF_UNKNOWN if labels is None else 1)
+        self._class_capacity = max(self.num_classes + coming, least)
+        super()._prepare(inputs, labels)
+        self._resize_outputs(max(self.output_size, self._class_capacity))
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {**super().get_extra_state(), "output_size": self.output_size}
+
+    def _grow_to(self, state: Mapping[str, Any]) -> None:
+        super()._grow_to({**state, "labels": []})
+        if self.inputs is not None:
+            self._resize_outputs(state["output_size"])
+        super()._grow_to(state)
+
+    def _resize_outputs(self, size: int) -> None:
+        if size == self.output_size or self.fixed_output_size(self._backbone) is not None:
+            return
+        for network in (self.network, self.average):
+            if network is not None:
+                with seeded(self.seed, "outputs", size):
+                    resize_last_linear(network, size)
+        if self.average is not None:
+            self.average.requires_grad_(False)
+        if self._measure_outputs() != size:
+            raise UserError(
+                f"The network has {self.output_size} outputs for {size} classes. Give it more, or end it in "
+                "an nn.Linear, which is then widened as needed."
+            )
+        self.output_size = size
+
+    def _measure_outputs(self) -> int:
+        like = next(self.network.parameters(), self._anchor)
+        try:
+            with self._predicting():
+                outputs = self.network(like.new_zeros(2, *self._sample_shape))
+        except RuntimeError as error:
+            raise UserError(
+                f"The network cannot take a batch of inputs of shape {list(self._sample_shape)}: {error}"
+            ) from None
+        if not isinstance(outputs, Tensor) or outputs.ndim != 2:
+            raise UserError("The network must return one tensor, [batch, outputs]. End it in a flat layer.")
+        return outputs.shape[1]

@@ -1,0 +1,47 @@
+"""The base of learners that mix stored samples into each batch."""
+
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from cl_lightning.errors import check_count
+from cl_lightning.learners.base import Step
+from cl_lightning.learners.network import NetworkLearner
+from cl_lightning.memory import ReplayMemory, ReservoirMemory
+
+
+class ReplayLearner(NetworkLearner):
+    """A network and a replay memory, which is offered each batch once that has been learned.
+
+    Args:
+        memory_size: The number of exemplars, over all classes.
+        replay_batch_size: Exemplars replayed in each iteration; by default as many as came in.
+    """
+
+    memory_type: ClassVar[type[ReplayMemory]] = ReservoirMemory
+
+    def __init__(
+        self, *, memory_size: int = 1000, replay_batch_size: int | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        if replay_batch_size is not None:
+            check_count("replay_batch_size", replay_batch_size)
+        self.replay_batch_size = replay_batch_size
+        self.memory = self.memory_type(memory_size, self.seed)
+
+    def with_replay(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """The batch, followed by freshly drawn exemplars."""
+        memory = self.memory
+        if len(memory) == 0:
+            return x, y
+        old_x, old_y = memory.sample(len(x) if self.replay_batch_size is None else self.replay_batch_size)
+        return torch.cat([x, old_x]), torch.cat([y, old_y])
+
+    def after_batch(self, step: Step) -> None:
+        super().after_batch(step)
+        self.memory.add(step.x, step.host_y)
+
+    def remove_class(self, index: int) -> None:
+        super().remove_class(index)
+        self.memory.remove_class(index)
