@@ -1,0 +1,54 @@
+"""Choosing, ordering and corrupting the samples of a stream, as pure functions of a generator."""
+
+import numpy as np
+from numpy.random import Generator
+
+from cl_lightning.errors import UserError
+
+
+def stratified_share(subclasses: np.ndarray, share: float, generator: Generator) -> np.ndarray:
+    """A mask of `share` of each subclass, which never takes a subclass's last sample."""
+    chosen = np.zeros(len(subclasses), bool)
+    for subclass in np.unique(subclasses) if share else ():
+        rows = np.flatnonzero(subclasses == subclass)
+        count = min(max(1, round(share * len(rows))), len(rows) - 1)
+        chosen[generator.choice(rows, count, replace=False)] = True
+    return chosen
+
+
+def choose_rows(
+    subclasses: np.ndarray, size: int | None, shares: dict[int, float], generator: Generator
+) -> np.ndarray:
+    """Up to `size` places in `subclasses`, in random order, with the given shares for some subclasses."""
+    order = generator.permutation(len(subclasses))
+    if not shares:
+        return order[:size]
+    if size is None:
+        raise UserError("shares needs the size of the task. Set samples_per_task.")
+    parts = [(subclasses[order] == subclass, round(share * size)) for subclass, share in shares.items()]
+    parts.append((~np.isin(subclasses[order], list(shares)), max(0, size - sum(count for _, count in parts))))
+    if any(members.sum() < count for members, count in parts[:-1]) or parts[-1][0].sum() < parts[-1][1] - 1:
+        raise UserError(f"There are too few samples for these shares of {size}. Lower samples_per_task.")
+    return generator.permutation(np.concatenate([order[members][:count] for members, count in parts]))
+
+
+def ramp_targets(new: np.ndarray, old: np.ndarray, length: int, generator: Generator) -> np.ndarray:
+    """Sample i still has its `old` target with probability 1 - i / length."""
+    return np.where(generator.random(len(new)) * length >= np.arange(len(new)), old, new)
+
+
+def flip_targets(targets: np.ndarray, choices: np.ndarray, share: float, generator: Generator) -> np.ndarray:
+    """Give `share` of the samples another of the sorted `choices`, uniformly."""
+    if len(choices) < 2:
+        return targets
+    flipped = generator.permutation(len(targets))[: round(share * len(targets))]
+    steps = generator.integers(1, len(choices), len(flipped))
+    noisy = targets.copy()
+    noisy[flipped] = choices[(choices.searchsorted(targets[flipped]) + steps) % len(choices)]
+    return noisy
+
+
+def blurred_order(sizes: list[int], blur: float, generator: Generator) -> np.ndarray:
+    """An order of the whole stream in which each sample has drifted by a normal `blur` of a task."""
+    times = np.concatenate([task + np.arange(size) / size for task, size in enumerate(sizes)])
+    return np.argsort(times + generator.normal(0, blur, len(times)), kind="stable")

@@ -1,0 +1,195 @@
+"""A list of tasks over one source, turned into one stream of batches."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from itertools import tee
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cl_lightning._arguments import plain_arguments
+from cl_lightning.contract import Batch, Demand, InputSpec, Label, Position
+from cl_lightning.data.source import Samples, Source
+from cl_lightning.errors import UserError, check_choice, check_count, check_number
+from cl_lightning.runtime.seeding import resolve_seed
+from cl_lightning.scenarios._curriculum import Curriculum, DrawingOptions
+from cl_lightning.scenarios._rotation import rotate
+from cl_lightning.scenarios._stream import Schedule, SizedStream, Stream
+from cl_lightning.scenarios._stream_data_module import StreamDataModule
+from cl_lightning.scenarios.task import Task, TaskPlan
+
+
+class Scenario(StreamDataModule):
+    """Subclasses write `load_source` and `plan_tasks`; `from_tasks` and `from_iterable` need no subclass.
+
+    Args:
+        batch_size: Samples in a batch of the stream.
+        seed: Decides the samples and their order. Defaults to Lightning's global seed, or else 0.
+        paradigm: What is known of tasks. "class" and "domain": a learner may ask for the boundaries.
+            "task": also, each test sample competes only among its own task's labels. "data": nothing.
+        samples_per_task: Cut each task to a random sample of this size.
+        validation: The share of each subclass's training samples to hold out for tuning.
+        epochs: Passes over each task, reshuffled, before the next task.
+        shuffle: Whether each task is shuffled or keeps the order of its source.
+        iid: Shuffle all tasks into one, under their final labels.
+        blur: Mix neighbouring tasks: each sample moves by a normal distance, with this deviation in tasks.
+        label_noise: The share of each task's samples that get another of the task's labels.
+        ramp: Let a revised label replace the old one gradually, over so many samples of its task.
+        rotation: Turn the images steadily, reaching this many degrees at the end; tests turn with them.
+        tracked: A subclass to single out in the results.
+    """
+
+    def __init__(
+        self,
+        *,
+        batch_size: int = 10,
+        seed: int | None = None,
+        paradigm: str = "class",
+        samples_per_task: int | None = None,
+        validation: float = 0.0,
+        epochs: int = 1,
+        shuffle: bool = True,
+        iid: bool = False,
+        blur: float = 0.0,
+        label_noise: float = 0.0,
+        ramp: int = 0,
+        rotation: float = 0.0,
+        tracked: int | str | None = None,
+    ) -> None:
+        super().__init__()
+        self.batch_size = check_count("batch_size", batch_size, at_least=1)
+        self.seed = resolve_seed(seed)
+        self.paradigm = check_choice("paradigm", paradigm, ("class", "task", "domain", "data"))
+        self.epochs = check_count("epochs", epochs, at_least=1)
+        self.rotation = check_number("rotation", rotation)
+        self.tracked = tracked
+        self._options = DrawingOptions(
+            self.seed, samples_per_task, validation, shuffle, iid, blur, label_noise, ramp
+        )
+        self.demand = Demand("no learner")
+        """What the learner asked for; set before `load_source` runs for a `fit`."""
+
+    @staticmethod
+    def from_tasks(tasks: Sequence[Sequence[Any]], test: Any = None, **options: Any) -> "Scenario":
+        """A scenario from Datasets, or any sized sequences of `(x, label)`, one for each task.
+
+        `test` is one such sequence, or a list with one for each task. The options are `Scenario`'s.
+        """
+        from cl_lightning.scenarios._datasets import DatasetScenario
+
+        return DatasetScenario(tasks, test, **options)
+
+    @staticmethod
+    def from_iterable(
+        samples: Iterable[Any], test: Sequence[Any] | None = None, *, batch_size: int = 10
+    ) -> "Scenario":
+        """A stream of `(x, label)` of unknown length, in the order given and without task boundaries."""
+        from cl_lightning.scenarios._iterable import IterableScenario
+
+        return IterableScenario(samples, test, batch_size=batch_size)
+
+    # For subclasses to write.
+
+    def load_source(self) -> Source:
+        raise NotImplementedError(f"{type(self).__name__} must define load_source().")
+
+    def plan_tasks(self, source: Source) -> list[TaskPlan]:
+        raise NotImplementedError(f"{type(self).__name__} must define plan_tasks(source).")
+
+    # For users and the Evaluator.
+
+    @cached_property
+    def curriculum(self) -> Curriculum:
+        """The source, the drawn tasks and the labels valid in each. The data are loaded at first use."""
+        source = self.load_source()
+        if self.tracked is not None:
+            source.find_subclass(self.tracked)
+        return Curriculum(source, self.plan_tasks(source), self._options)
+
+    @property
+    def tasks(self) -> list[Task]:
+        """The task sequence, to inspect or iterate."""
+        return self.curriculum.tasks
+
+    def subclasses_seen(self) -> set[int]:
+        """The subclasses that the stream has come to so far."""
+        position = self.position
+        return self.curriculum.subclasses_seen(position.task, position.offset) if position.steps else set()
+
+    def held_out(self, split: str) -> tuple[Samples, np.ndarray]:
+        """The samples behind the "test" or "validation" split, and the rows of them that are scored."""
+        curriculum = self.curriculum
+        test = curriculum.source.test
+        if split == "test" and test is not None:
+            samples, rows = test, np.arange(len(test.subclasses))
+        else:
+            samples, rows = (
+                curriculum.source.train,
+                curriculum.validation_rows[: 0 if split == "test" else None],
+            )
+        return samples, rows[np.isin(samples.subclasses[rows], list(curriculum.final_labels))]
+
+    def drifted(self, x: Tensor) -> Tensor:
+        """Held-out inputs as they look at the stream's present position."""
+        if not self.rotation:
+            return x
+        progress = self._schedule().progress(self.position.task, self.position.offset)
+        return rotate(x, torch.full((len(x),), self.rotation * progress))
+
+    # For the learner and Lightning.
+
+    def open(self, demand: Demand) -> tuple[InputSpec, Sequence[Label] | None]:
+        self.demand = demand
+        if self.paradigm == "data" and (demand.needs_task_boundaries or demand.horizon == "task"):
+            raise UserError(
+                f"{demand.learner} needs task boundaries, and this stream has none (it is data-incremental). "
+                "Choose an online learner such as cope, or a scenario with tasks."
+            )
+        inputs, labels = self._describe()
+        if self.rotation and not inputs.is_image:
+            raise UserError(f"rotation needs images, and the inputs are {list(inputs.shape)}. Set it to 0.")
+        return inputs, labels
+
+    def _describe(self) -> tuple[InputSpec, Sequence[Label] | None]:
+        source = self.curriculum.source
+        return InputSpec.of(source.train.read(self.tasks[0].rows[:1]), source.schema), self.curriculum.labels
+
+    def _schedule(self) -> Schedule:
+        batch_size = self.batch_size if self.demand.horizon == "batch" else None
+        sizes = [len(task) for task in self.tasks]
+        return Schedule(sizes, batch_size, self.epochs, self.demand.max_task_samples, self.seed)
+
+    def _make_stream(self) -> Stream:
+        return SizedStream(self._batches, len(self._schedule()))
+
+    def _batches(self) -> Iterator[tuple[Batch, Position]]:
+        tasks, labels, schedule = self.tasks, self.curriculum.labels, self._schedule()
+        whole_numbers = all(isinstance(label, int) and abs(label) < 2**63 for label in labels)
+        label_array = np.array(labels, np.int64 if whole_numbers else object)
+        steps, steps_again = tee(schedule.after(self.position))
+        rows = (tasks[position.task].rows[places] for places, position in steps_again)
+        for (places, position), x in zip(steps, self._training_samples().read_ahead(rows), strict=True):
+            if self.rotation:
+                start = position.offset - len(places)
+                offsets = (
+                    places * self.epochs if schedule.batch_size is None else start + np.arange(len(places))
+                )
+                x = rotate(x, torch.from_numpy(self.rotation * schedule.progress(position.task, offsets)))
+            y = label_array[tasks[position.task].targets[places]]
+            yield (x, torch.from_numpy(y) if whole_numbers else y.tolist()), position
+
+    def _training_samples(self) -> Samples:
+        """On the GPU, if there is one and they take no more than a quarter of its free memory."""
+        samples = self.curriculum.source.train
+        device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+        if device.type == "cuda" and isinstance(samples.inputs, Tensor):
+            if 4 * samples.inputs.nbytes <= torch.cuda.mem_get_info(device)[0]:
+                return replace(samples, inputs=samples.inputs.to(device))
+        return samples
+
+    def _identity(self) -> dict[str, Any]:
+        settings = {name: getattr(self, name) for name in ("batch_size", "paradigm", "epochs", "rotation")}
+        return {**plain_arguments({**settings, **asdict(self._options)}), "data": self.curriculum.checksum}

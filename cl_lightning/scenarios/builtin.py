@@ -1,0 +1,154 @@
+"""Scenarios over the built-in sources."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from cl_lightning.contract import Label, as_label
+from cl_lightning.data.catalogue import SOURCE_NAMES, load_source
+from cl_lightning.data.source import Source
+from cl_lightning.errors import UserError, check_choice, check_count, check_flag, check_number
+from cl_lightning.runtime.seeding import numpy_generator
+from cl_lightning.scenarios.base import Scenario
+from cl_lightning.scenarios.task import TaskPlan
+
+
+class _BuiltInScenario(Scenario):
+    def __init__(
+        self,
+        source: str | Source,
+        *,
+        data_dir: str | os.PathLike[str] | None = None,
+        download: bool = True,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self.source = source if isinstance(source, Source) else check_choice("source", source, SOURCE_NAMES)
+        self.data_dir = data_dir
+        self.download = check_flag("download", download)
+
+    def prepare_data(self) -> None:
+        # One process on each node downloads, while the others wait.
+        _ = self.curriculum
+
+    def load_source(self) -> Source:
+        return (
+            self.source
+            if isinstance(self.source, Source)
+            else load_source(self.source, self.data_dir, self.download)
+        )
+
+
+class SplitScenario(_BuiltInScenario):
+    """The source's classes, a few at a time. With `paradigm="domain"` a label is a place within the task.
+
+    Args:
+        source: digits, mnist, fashion_mnist, cifar10, cifar100, gauss, or a `Source` of your own.
+        classes_per_task: The last task may have fewer.
+        class_order: The classes to use, by index or name, or "random"; by default all, in label order.
+    """
+
+    def __init__(
+        self,
+        source: str | Source = "digits",
+        *,
+        classes_per_task: int = 2,
+        class_order: Sequence[int | str] | str | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(source, **options)
+        self.classes_per_task = check_count("classes_per_task", classes_per_task, at_least=1)
+        if class_order not in (None, "random") and not (
+            isinstance(class_order, list | tuple) and class_order
+        ):
+            raise UserError(f"class_order must be random or a list such as [3,1,0,2]; got {class_order!r}.")
+        self.class_order = class_order
+
+    def plan_tasks(self, source: Source) -> list[TaskPlan]:
+        order = list(range(len(source.subclass_names)))
+        if self.class_order == "random":
+            numpy_generator(self.seed, "class order").shuffle(order)
+        elif self.class_order is not None:
+            order = [source.find_subclass(key) for key in self.class_order]
+            if len(set(order)) < len(order):
+                raise UserError(f"class_order names a class twice: {self.class_order}. Name each once.")
+        groups = [
+            order[start : start + self.classes_per_task]
+            for start in range(0, len(order), self.classes_per_task)
+        ]
+        by_place = self.paradigm == "domain"
+        return [
+            TaskPlan({key: place if by_place else key for place, key in enumerate(group)}) for group in groups
+        ]
+
+
+class ImbalancedScenario(SplitScenario):
+    """The stream S(Ti): task `long_task`, counted from 1, has `long_size` samples, and the others `short_size`."""
+
+    def __init__(
+        self, source: str | Source, *, long_task: int = 1, long_size: int, short_size: int, **options: Any
+    ) -> None:
+        super().__init__(source, **options)
+        if self._options.samples_per_task is not None:
+            raise UserError("An imbalanced stream has no one samples_per_task. Set long_size and short_size.")
+        self.long_task = check_count("long_task", long_task, at_least=1)
+        self.long_size = check_count("long_size", long_size, at_least=1)
+        self.short_size = check_count("short_size", short_size, at_least=1)
+
+    def plan_tasks(self, source: Source) -> list[TaskPlan]:
+        plans = super().plan_tasks(source)
+        check_number("long_task", self.long_task, at_most=len(plans))
+        return [
+            replace(plan, size=self.long_size if number == self.long_task else self.short_size)
+            for number, plan in enumerate(plans, 1)
+        ]
+
+
+class CustomScenario(_BuiltInScenario):
+    """Any list of tasks. A subclass that returns under another label is concept drift.
+
+    Args:
+        source: As for `SplitScenario`.
+        tasks: For each task, the label of each of its subclasses: `[{1: 0, 7: 1}, {9: 1, 7: 0}]`.
+        shares: For each task, the part of it that some subclasses make up: `[{}, {7: 0.1}]`.
+    """
+
+    def __init__(
+        self,
+        source: str | Source,
+        tasks: Sequence[Mapping[Any, Label]],
+        *,
+        shares: Sequence[Mapping[Any, float] | None] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(source, **options)
+        if not (isinstance(tasks, Sequence) and tasks and all(isinstance(t, Mapping) and t for t in tasks)):
+            raise UserError(
+                f"tasks must be a list of subclass:label maps, such as [{{1:0,7:1}},{{9:1,7:0}}]; got {tasks!r}."
+            )
+        shares = [None] * len(tasks) if shares is None else shares
+        if not (isinstance(shares, Sequence) and len(shares) == len(tasks)) or not all(
+            isinstance(share or {}, Mapping) for share in shares
+        ):
+            raise UserError(
+                f"shares must have one map for each task, such as [{{}},{{7:0.1}}]; got {shares!r}."
+            )
+        self._tasks = [(task, share or {}) for task, share in zip(tasks, shares, strict=True)]
+
+    def plan_tasks(self, source: Source) -> list[TaskPlan]:
+        plans = []
+        for number, (task, shares) in enumerate(self._tasks, 1):
+            labelling = {source.find_subclass(key): as_label(label) for key, label in task.items()}
+            if len(labelling) < len(task):
+                raise UserError(f"Task {number} names a subclass twice: {task}. Name each once.")
+            parts = {
+                source.find_subclass(key): check_number("A share", part, above=0)
+                for key, part in shares.items()
+            }
+            if not parts.keys() <= labelling.keys() or sum(parts.values()) > 1 + 1e-9:
+                raise UserError(
+                    f"The shares of task {number} must name its own subclasses and add up to at most 1."
+                )
+            plans.append(TaskPlan(labelling, shares=parts))
+        return plans
