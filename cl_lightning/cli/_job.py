@@ -1,0 +1,176 @@
+"""One run, from a resolved config to a finished run folder."""
+
+import shlex
+import sys
+from collections import Counter
+from contextlib import nullcontext, suppress
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import Trainer
+
+from cl_lightning._arguments import plain_arguments
+from cl_lightning.cli import _build
+from cl_lightning.cli._config import Config, settings_of
+from cl_lightning.cli._earlier_run import check_same_run
+from cl_lightning.cli._progress import StreamProgress
+from cl_lightning.cli._ranks import launch_ranks, must_launch_ranks, threads_per_rank
+from cl_lightning.errors import UserError, check_count
+from cl_lightning.evaluation import Evaluator
+from cl_lightning.reporting import RunFolder
+from cl_lightning.reporting.plots import write_plots
+from cl_lightning.reporting.summary import summarise
+from cl_lightning.runtime import Checkpointer, Interrupted
+from cl_lightning.runtime.hardware import describe_hardware, describe_versions
+
+
+def run_alone(config: Config) -> dict[str, Any]:
+    """A run that is not part of a sweep: choose its folder, train, and print the summary."""
+    if config["resume"]:
+        run = RunFolder.existing(config["resume"])
+        if config["output_dir"] and RunFolder(config["output_dir"]).path.resolve() != run.path.resolve():
+            raise UserError(
+                "A run resumes in its own folder. Leave output_dir out, or copy the folder first."
+            )
+        check_same_run(config, run)
+    else:
+        run = RunFolder(config["output_dir"] or _new_folder(config))
+    try:
+        results = run_in(run, config, may_continue=bool(config["resume"]))
+    finally:
+        with suppress(OSError):
+            run.path.rmdir()  # only if the run was refused before it wrote anything
+    if "learner" in results:
+        print(f"\n{summarise(results)}\nRun folder: {run.path}")
+    return results
+
+
+def run_in(run: RunFolder, config: Config, may_continue: bool) -> dict[str, Any]:
+    """Train into `run`, from its checkpoint if `may_continue`. Only the first rank gets all the results."""
+    config = {key: value for key, value in config.items() if key not in ("resume", "output_dir")}
+    job = Job(run, config)
+    leads = job.trainer.is_global_zero
+    with run.claimed() if leads else nullcontext():
+        if leads and run.has_progress and not may_continue:
+            raise UserError(
+                f"{run.path} holds another run. Choose a new output_dir, or continue that run with "
+                f"resume={shlex.quote(str(run.path))}."
+            )
+        job.check()
+        if leads:
+            run.write_config(config)
+        try:
+            if not must_launch_ranks(job.trainer):
+                return job.train()
+            launch_ranks(run, job.trainer)
+            return run.read_results() if leads else {"validation_accuracy": None}
+        except Interrupted:
+            if leads:
+                command = f"python -m cl_lightning resume={shlex.quote(str(run.path))}"
+                print(f"\nThe run was interrupted. Continue it with:\n  {command}", file=sys.stderr)
+            raise
+
+
+class Job:
+    """The learner, scenario and trainer of a config. Resolves its "auto" values in place."""
+
+    def __init__(self, run: RunFolder, config: Config) -> None:
+        self.run, self.config = run, config
+        check_count("seed", config["seed"])
+        self.evaluator = _build.build_evaluator(config)
+        self.scenario = _build.build_scenario(config)
+        if config["init_from"] and not run.checkpoint.exists():
+            self.learner, _ = _build.load_learner(RunFolder.existing(config["init_from"]), config)
+        else:
+            self.learner = _build.build_learner(config)
+        self.trainer = self._build_trainer()
+
+    def check(self) -> None:
+        """Load the data and put the learner to the scenario, so that bad input shows before any writing."""
+        config, learner = self.config, self.learner
+        if self.run.checkpoint.exists():
+            self.learner = learner = _build.load_learner(self.run, config)[0]
+        learner.meet(self.scenario)
+        if config["trainer"]["precision"] == "auto":
+            assert learner.inputs is not None
+            device = self.trainer.strategy.root_device
+            config["trainer"]["precision"] = _build.choose_precision(learner, learner.inputs, device)
+            self.trainer = self._build_trainer()
+        if config["threads"] is None:
+            config["threads"] = threads_per_rank(self.trainer)
+        check_count("threads", config["threads"], at_least=1)
+
+    def train(self) -> dict[str, Any]:
+        run, trainer, threads = self.run, self.trainer, torch.get_num_threads()
+        torch.set_num_threads(self.config["threads"])
+        try:
+            checkpoint = run.checkpoint.resolve() if run.checkpoint.exists() else None
+            trainer.fit(self.learner, datamodule=self.scenario, ckpt_path=checkpoint)
+            results = self._results()
+        finally:
+            torch.set_num_threads(threads)
+        if not trainer.is_global_zero:
+            return {"validation_accuracy": results["validation_accuracy"]}
+        run.write_history(self.evaluator.history, list(self.learner.events))
+        write_plots(run.plots, results, self.evaluator.history)
+        run.write_results(results)  # last, as it marks the run as complete
+        return results
+
+    def _build_trainer(self) -> Trainer:
+        options = {"folder": self.run.path, "evaluator": self.evaluator, **self.config["checkpoint"]}
+        callbacks = [self.evaluator, _build.construct(_RunCheckpointer, "checkpoint", options)]
+        if self.config["trainer"]["enable_progress_bar"]:
+            callbacks.append(StreamProgress(self.evaluator))
+        return _build.build_trainer(self.config, self.run.path, callbacks)
+
+    def _results(self) -> dict[str, Any]:
+        learner, trainer, figures = self.learner, self.trainer, self.evaluator.results()
+        seconds, cpu_seconds = learner.stopwatch.read()
+        first_step = learner.steps_seen - figures["steps"]
+        return {
+            **names_of(self.config),
+            **figures,
+            "train_seconds": seconds,
+            "train_cpu_seconds": cpu_seconds,
+            "event_counts": dict(
+                Counter(event["event"] for event in learner.events if event["step"] > first_step)
+            ),
+            "settings": plain_arguments(settings_of(self.config)),
+            "precision": trainer.precision,
+            "hardware": {**describe_hardware(trainer.strategy.root_device), "ranks": trainer.world_size},
+            "versions": describe_versions(),
+        }
+
+
+class _RunCheckpointer(Checkpointer):
+    """Keeps the history files in step with the checkpoint."""
+
+    def __init__(self, evaluator: Evaluator, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._evaluator = evaluator
+
+    def save(self, trainer: Trainer) -> None:
+        super().save(trainer)
+        learner: Any = trainer.lightning_module
+        if trainer.is_global_zero:
+            run = RunFolder(self.path.parent)
+            with learner.stopwatch.paused():
+                run.results_file.unlink(missing_ok=True)  # those of an earlier stop no longer hold
+                run.write_history(self._evaluator.history, list(learner.events))
+
+
+def names_of(config: Config) -> dict[str, Any]:
+    return {
+        "learner": config["learner"]["_name_"],
+        "scenario": config["scenario"]["_name_"],
+        "seed": config["seed"],
+    }
+
+
+def _new_folder(config: Config) -> Path:
+    name = "{:%Y-%m-%d_%H-%M-%S}_{learner}_{scenario}".format(datetime.now(), **names_of(config))
+    candidates = (Path("runs") / (f"{name}_{number}" if number > 1 else name) for number in count(1))
+    return next(path for path in candidates if not path.exists())

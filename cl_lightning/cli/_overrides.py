@@ -1,0 +1,72 @@
+"""Preparing the command line for Hydra, and putting Hydra's complaints in plain words."""
+
+import re
+from collections.abc import Sequence
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException
+
+from cl_lightning.errors import suggestion
+
+_SETTING = re.compile(r"([+~]*[\w./@]+)=(.*)", re.DOTALL)
+_PATH_KEY = re.compile(r"(^|\.)(resume|init_from|\w*_dir|dir|\w*path)$")
+
+
+def quote_values(arguments: Sequence[str]) -> list[str]:
+    """Let paths and free text through as typed: Hydra's grammar rejects `=`, brackets and most scripts."""
+    sweeping = bool({"-m", "--multirun"} & set(arguments))
+    quoted = []
+    for argument in arguments:
+        if (match := _SETTING.fullmatch(argument)) and not match[2].startswith(("'", '"', "[", "{", "${")):
+            key, value = match.groups()
+            is_path = _PATH_KEY.search(key) and value != "null" and not (sweeping and key.endswith("path"))
+            if is_path or not _parses(argument):
+                argument = f"{key}={QuotedString(value, Quote.single).with_quotes()}"
+        quoted.append(argument)
+    return quoted
+
+
+def value_of(key: str, arguments: Sequence[str]) -> str | None:
+    """The value that the command line gives to `key`."""
+    given = [argument for argument in arguments if argument.startswith(f"{key}=")]
+    value = OverridesParser.create().parse_overrides(given)[-1].value() if given else None
+    return None if value is None else str(getattr(value, "text", value))
+
+
+def explain(error: Exception, known_keys: Sequence[str]) -> str:
+    """One message for an error from composing the config."""
+    text = str(error)
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, choice = error.missing_cfg_file.rpartition("/")
+        options = [option for option in error.options if not option.startswith("_")]
+        return (
+            f"There is no {group} {choice!r}.{suggestion(choice, options)} Choose from: {', '.join(options)}."
+        )
+    if match := re.match(r"Could not override '([^']+)'", text):
+        key = match[1]
+        section = key.rpartition(".")[0]
+        siblings = {
+            known.split(".")[key.count(".")] for known in known_keys if known.startswith(f"{section}.")
+        }
+        names = sorted(siblings if section and siblings else {known.split(".")[0] for known in known_keys})
+        listed = ", ".join(name for name in names if not name.startswith("_"))
+        where = f"The keys of {section} are" if section and siblings else "The keys are"
+        return f"There is no key {key!r}.{suggestion(key, known_keys)} {where}: {listed}."
+    if text.startswith("Ambiguous value"):
+        return f"{text.splitlines()[0]}. Add -m to sweep over the values, or write a list as [a,b]."
+    lines = [
+        line.strip()
+        for line in text.splitlines()
+        if line.strip() and not line.startswith(("See http", " " * 4))
+    ]
+    override = f"Cannot read {error.override!r} as key=value: " if hasattr(error, "override") else ""
+    return f"{override}{' '.join(lines[:3]) or type(error).__name__} (see --help)"
+
+
+def _parses(argument: str) -> bool:
+    try:
+        OverridesParser.create().parse_overrides([argument])
+    except HydraException:
+        return False
+    return True

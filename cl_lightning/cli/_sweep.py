@@ -1,0 +1,110 @@
+"""Sweeps: each job does only what is missing, none takes the others down, and a table ends it."""
+
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.experimental.callback import Callback
+from omegaconf import DictConfig
+
+from cl_lightning.cli._config import Config, resolve
+from cl_lightning.cli._earlier_run import check_same_run
+from cl_lightning.errors import UserError
+from cl_lightning.reporting import RunFolder
+from cl_lightning.reporting.tables import sweep_table
+from cl_lightning.reporting.text import percent
+from cl_lightning.runtime.files import locked, write_text
+
+_ERROR_FILE = "error.txt"
+
+
+def run_job(composed: DictConfig) -> float | None:
+    """One job, perhaps in another process or on another machine. A failure returns NaN."""
+    hydra = HydraConfig.get()
+    run = RunFolder(hydra.runtime.output_dir)
+    if "BasicSweeper" not in hydra.sweeper._target_ and not composed.scenario.get("validation"):
+        raise UserError(
+            "An optimising sweeper needs a score that is not the test's. Set scenario.validation=0.1."
+        )
+    (run.path / _ERROR_FILE).unlink(missing_ok=True)
+    try:
+        results, note = _complete(resolve(composed), run, side_by_side="joblib" in hydra.launcher._target_)
+    except Exception as error:
+        reason = str(error) if isinstance(error, UserError) else traceback.format_exc()
+        write_text(run.path / _ERROR_FILE, reason + "\n")
+        print(f"{run.path.name}: failed", flush=True)
+        return float("nan")
+    score = results["validation_accuracy"]
+    shown = (
+        f"accuracy {percent(results['accuracy'])}"
+        if score is None
+        else f"validation accuracy {percent(score)}"
+    )
+    print(f"{run.path.name}: {shown}{note}", flush=True)
+    return score
+
+
+def _complete(config: Config, run: RunFolder, side_by_side: bool) -> tuple[dict[str, Any], str]:
+    if run.has_progress:
+        check_same_run(config, run)
+        if run.results_file.exists():
+            results = run.read_results()
+            if results["finished"] or results["steps"] == config["trainer"]["max_steps"]:
+                return results, " (done before)"
+    import torch
+
+    from cl_lightning.cli._job import run_in
+
+    trainer = config["trainer"]
+    trainer["enable_progress_bar"] &= not side_by_side
+    shares_gpus = side_by_side and trainer["devices"] == 1 and trainer["accelerator"] != "cpu"
+    with free_device(run.path.parent, torch.cuda.device_count() if shares_gpus else 0) as gpu:
+        if gpu is not None:
+            trainer["devices"] = [gpu]
+        return run_in(run, config, may_continue=True), ""
+
+
+@contextmanager
+def free_device(sweep_dir: Path, devices: int) -> Iterator[int | None]:
+    """Wait for one of the devices that no other job of the sweep holds; None if there are no devices."""
+    while devices:
+        for index in range(devices):
+            (marker := sweep_dir / f".device{index}").touch()
+            with locked(marker) as free:
+                if free:
+                    yield index
+                    return
+        time.sleep(1)
+    yield None
+
+
+class Tally(Callback):
+    """Learns from Hydra where the sweep goes, to sum it up once Hydra is done."""
+
+    latest: ClassVar["Tally | None"] = None
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        self._folder = Path(config.hydra.sweep.dir)
+        self._old_errors = self._errors()
+        Tally.latest = self
+
+    def conclude(self) -> None:
+        if runs := RunFolder.below(self._folder):
+            table = sweep_table(run.read_results() for run in runs)
+            write_text(self._folder / "summary.txt", table + "\n")
+            print(f"\n{table}\n\nSweep folder: {self._folder}")
+        if failed := sorted(file for file, _ in self._errors() - self._old_errors):
+            for file in failed:
+                print(f"{file.parent.name}: {file.read_text(encoding='utf-8').strip()}", file=sys.stderr)
+            raise UserError(
+                f"{len(failed)} of the sweep's jobs failed, as above. Mend the cause and run the sweep "
+                f"again with output_dir={self._folder}; finished jobs are kept."
+            )
+
+    def _errors(self) -> set[tuple[Path, int]]:
+        return {(file, file.stat().st_mtime_ns) for file in self._folder.rglob(_ERROR_FILE)}

@@ -1,0 +1,98 @@
+"""The plots of one run."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from warnings import catch_warnings, filterwarnings
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from cl_lightning.runtime.files import atomic_file
+
+_STYLE: Any = {
+    "text.parse_math": False,  # a label such as a$b_c is text
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 9,
+}
+_MAX_NAMED = 20
+_MAX_ANNOTATED = 12
+
+
+@contextmanager
+def figure_file(path: Path, size: tuple[float, float] = (6.4, 4.0)) -> Iterator[Figure]:
+    """A figure in the project's style, written as a PNG at the end of the block. Needs no display."""
+    with matplotlib.rc_context(_STYLE), catch_warnings():
+        filterwarnings("ignore", message="Glyph .* missing|Matplotlib currently does not support")
+        figure = Figure(figsize=size, dpi=120)
+        yield figure
+        with atomic_file(path) as file:
+            figure.savefig(file, format="png", bbox_inches="tight")
+
+
+def write_plots(folder: Path, results: dict[str, Any], history: list[dict[str, Any]]) -> None:
+    if results["accuracy"] is None:
+        return
+    title = f"{results['learner']} on {results['scenario']}"
+    with figure_file(folder / "accuracy.png") as figure:
+        draw_history(figure.subplots(), history, results["tracked_subclass"]).set_title(title)
+    if len(matrix := results["task_matrix"]) > 1:
+        with figure_file(folder / "task_matrix.png", (4.8, 4.4)) as figure:
+            axes = draw_shares(
+                figure.subplots(), matrix, range(1, len(matrix) + 1), range(1, len(matrix[0]) + 1)
+            )
+            axes.set(title=f"{title}: accuracy (%)", ylabel="after task", xlabel="tested on task")
+    with figure_file(folder / "confusion.png", (5.4, 4.8)) as figure:
+        draw_confusion(figure.subplots(), results["confusion"]).set_title(f"{title}: answers (%)")
+
+
+def draw_history(axes: Axes, history: list[dict[str, Any]], tracked: str | None) -> Axes:
+    samples = [row["samples"] for row in history]
+
+    def line(key: str, label: str, **style: Any) -> None:
+        values = 100 * np.array([row[key] for row in history], float)
+        axes.plot(samples, values, label=label, marker="." if len(history) < 40 else None, **style)
+
+    tasks = [key for key in history[0] if key.startswith("task/")]
+    for key in tasks if 1 < len(tasks) <= 10 else ():
+        line(key, key.replace("/", " "), linewidth=1, alpha=0.7)
+    line("accuracy", "overall", color="black", linewidth=2)
+    line("constant_accuracy", "constant answer", color="grey", linestyle=":")
+    if tracked is not None:
+        line("tracked_accuracy", f"subclass {tracked}", color="crimson", linestyle="--")
+    axes.set(xlabel="samples seen", ylabel="accuracy (%)", ylim=(-2, 102))
+    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    return axes
+
+
+def draw_confusion(axes: Axes, confusion: dict[str, Any]) -> Axes:
+    counts = np.array(confusion["counts"], float)
+    answers = ["unknown" if answer is None else answer for answer in confusion["answers"]]
+    # Columns in the order of the rows' labels, so that right answers form a diagonal.
+    place = {label: row for row, label in reversed(list(enumerate(confusion["labels"])))}
+    order = sorted(range(len(answers) - 1), key=lambda column: place.get(answers[column], len(counts)))
+    order += [len(answers) - 1] if counts[:, -1].any() else []
+    shares = counts[:, order] / counts.sum(1, keepdims=True).clip(min=1)
+    draw_shares(axes, shares, confusion["subclasses"], [answers[column] for column in order])
+    axes.set(ylabel="subclass", xlabel="answer")
+    return axes
+
+
+def draw_shares(axes: Axes, shares: Any, rows: Sequence[Any], columns: Sequence[Any]) -> Axes:
+    """A heat map of values from 0 to 1."""
+    values = np.array(shares, float)
+    axes.imshow(values, vmin=0, vmax=1, cmap="Blues", aspect="auto")
+    if max(values.shape) <= _MAX_NAMED:
+        across = [str(name)[:24] for name in columns]
+        axes.set_xticks(range(len(columns)), across, rotation=90 if max(map(len, across)) > 3 else 0)
+        axes.set_yticks(range(len(rows)), [str(name)[:24] for name in rows])
+    for (row, column), value in np.ndenumerate(values) if max(values.shape) <= _MAX_ANNOTATED else ():
+        if not np.isnan(value):
+            colour = "white" if value > 0.6 else "black"
+            axes.text(column, row, f"{100 * value:.0f}", ha="center", va="center", color=colour)
+    return axes

@@ -1,0 +1,22 @@
+defaults:
+  - shared/replay@_here_
+  - _self_
+
+_target_: cl_lightning.learners.CoPE
+lr: ${tuned:0.01}
+momentum: ${tuned:0.99}
+temperature: ${tuned:0.1}
+embedding_size: ${tuned:null}
+pseudo_prototypes: true
+attractor: true
+repellor: true
+
+_tuned_:
+  # The authors' values.
+  cifar10: {lr: 0.005}
+  cifar100: {lr: 0.005, iterations: 5, temperature: 0.05, momentum: 0.9}
+  imbalanced_mnist: {lr: 0.05, iterations: 5, embedding_size: 64}
+  imbalanced_cifar10: {lr: 0.05, iterations: 5, embedding_size: 128}
+  imbalanced_cifar100: {lr: 0.05}
+  # Ours, chosen on validation data.
+  digits: {lr: 0.02, iterations: 3, momentum: 0.9}

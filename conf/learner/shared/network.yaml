@@ -1,0 +1,12 @@
+# The keys of every NetworkLearner.
+#
+# ${tuned:x} is x, unless the learner's _tuned_ table has a value for the scenario. The table is searched under
+# FAMILY_SOURCE (such as split_mnist or drift_cifar10), then SOURCE, then FAMILY.
+network: ${tuned:auto}
+hidden_sizes: ${tuned:[400,400]}
+lr: ${tuned:0.05}
+iterations: ${tuned:1}
+augment: ${tuned:[]}
+ema_decay: ${tuned:0.0}
+max_classes: ${tuned:null}
+compile: false

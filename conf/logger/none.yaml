@@ -1,0 +1,2 @@
+# The run folder has metrics.csv in any case.
+{}

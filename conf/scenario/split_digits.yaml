@@ -1,0 +1,5 @@
+defaults:
+  - shared/split@_here_
+  - _self_
+
+source: digits

@@ -1,0 +1,5 @@
+defaults: [default]
+
+accelerator: cpu
+devices: 2
+strategy: ddp
