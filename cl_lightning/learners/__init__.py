@@ -2,22 +2,28 @@
 
 from cl_lightning.learners.base import Learner, Step
 from cl_lightning.learners.cope import CoPE
+from cl_lightning.learners.cope_uncover import CoPEUncover
 from cl_lightning.learners.er_ace import ERACE
 from cl_lightning.learners.finetune import Finetune
 from cl_lightning.learners.network import NetworkLearner
 from cl_lightning.learners.ppp import ppp_loss
 from cl_lightning.learners.replay import ReplayLearner
 from cl_lightning.learners.reservoir import CoPECE, Reservoir
+from cl_lightning.learners.slda import SLDA
+from cl_lightning.learners.uncovering import Uncovering
 
 __all__ = [
     "ERACE",
+    "SLDA",
     "CoPE",
     "CoPECE",
+    "CoPEUncover",
     "Finetune",
     "Learner",
     "NetworkLearner",
     "ReplayLearner",
     "Reservoir",
     "Step",
+    "Uncovering",
     "ppp_loss",
 ]

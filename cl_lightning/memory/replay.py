@@ -1,5 +1,6 @@
 """Reservoir memories. Exemplars live on the device, as the data gave them; the bookkeeping is on the host."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,9 @@ class ReplayMemory(nn.Module):
         self.capacity = check_count("memory_size", capacity)
         self.seen = np.zeros(0, np.int64)
         """How many samples each group has been offered."""
+        self.offered = 0
+        """How many samples have been offered in all."""
+        self._arrivals = np.zeros(0, np.int64)  # slot -> how many were offered before its exemplar
         self._sizes = np.zeros(0, np.int64)
         self._members = np.zeros((0, 0), np.int64)  # [group, place] -> slot
         self._classes = np.zeros(0, np.int64)  # slot -> class
@@ -55,6 +59,15 @@ class ReplayMemory(nn.Module):
     def classes_in(self, slots: np.ndarray) -> np.ndarray:
         """The class of the exemplar in each slot, on the host."""
         return self._classes[slots]
+
+    def arrivals(self, slots: np.ndarray) -> np.ndarray:
+        """For each exemplar, how many samples had been offered before it."""
+        return self._arrivals[slots]
+
+    def weights(self, slots: np.ndarray) -> np.ndarray:
+        """How many samples of the stream each exemplar stands for."""
+        groups = self.group_of(self._classes[slots])
+        return self.seen[groups] / self._sizes[groups]
 
     def get(self, slots: np.ndarray) -> tuple[Tensor, Tensor]:
         """The inputs and classes in `slots`."""
@@ -96,6 +109,8 @@ class ReplayMemory(nn.Module):
             inputs = self._inputs
             inputs.index_copy_(0, on_device(slots, inputs.device), take(x, rows).to(inputs))
             self._classes[slots] = classes[rows]
+            self._arrivals[slots] = self.offered + rows
+        self.offered += len(classes)
         return rows, slots
 
     def remove(self, slots: np.ndarray) -> None:
@@ -114,6 +129,38 @@ class ReplayMemory(nn.Module):
         x = take(self._inputs, slots)
         self.remove(slots)
         return self.add(x, y)
+
+    def retract(self, slots: np.ndarray) -> None:
+        """Drop exemplars as if the samples that they stand for had never been offered."""
+        counts = np.bincount(self.group_of(self._classes[slots]), self.weights(slots), len(self.seen))
+        self.seen = np.maximum(self.seen - counts.round().astype(np.int64), self.seen > 0)
+        self.remove(slots)
+
+    def move(self, slots: np.ndarray, index: int) -> np.ndarray:
+        """Give exemplars the class `index`, as if the samples that they stand for had always had it.
+
+        They get their share of that class's reservoir. Returns the slots of those that are kept.
+        """
+        group = int(self.group_of(np.array([index]))[0])
+        if group >= len(self.seen) or not self.seen[group]:
+            self._share_out(np.bincount([group], minlength=len(self.seen)))
+            self.seen[group] = 1
+        slots = self._generator.permutation(np.intersect1d(slots, self.slots()))
+        if len(slots) == 0:
+            return slots
+        moved = round(self.weights(slots).sum())
+        self.retract(slots)  # which leaves their inputs in place
+        self.seen[group] += moved
+        room = self._quota - self._sizes[group]
+        kept = slots[: max(room, math.ceil(self._quota * moved / self.seen[group]))]
+        if len(kept) > room:
+            self.remove(
+                self._generator.permutation(self._members[group, : self._sizes[group]])[: len(kept) - room]
+            )
+        self._free = [*np.setdiff1d(self._free, kept).tolist(), *kept.tolist()]  # the last are taken first
+        self._occupy(np.full(len(kept), group), self._sizes[group] + np.arange(len(kept)), self._inputs)
+        self._classes[kept] = index
+        return kept
 
     def remove_class(self, index: int) -> None:
         """Drop every exemplar of a class."""
@@ -137,6 +184,7 @@ class ReplayMemory(nn.Module):
             blank = like.new_zeros(extra, *like.shape[1:])
             self._inputs = torch.cat([self._inputs, blank.to(self._inputs)]) if held else blank
             self._classes = np.pad(self._classes, (0, extra), constant_values=_FREE)
+            self._arrivals = np.pad(self._arrivals, (0, extra))
             self._free[:0] = range(held + extra - 1, held - 1, -1)
         if (short := places.max() + 1 - self._members.shape[1]) > 0:
             self._members = np.pad(self._members, ((0, 0), (0, max(short, self._members.shape[1]))))
@@ -153,14 +201,17 @@ class ReplayMemory(nn.Module):
             "members": torch.tensor(self._members[in_use]),
             "sizes": torch.tensor(self._sizes),
             "seen": torch.tensor(self.seen),
+            "arrivals": torch.tensor(self._arrivals),
+            "offered": self.offered,
             "free": torch.tensor(self._free, dtype=torch.long),
             "generator": self._generator.bit_generator.state,
         }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self._classes, self._sizes, self.seen = (
-            state[name].cpu().numpy().copy() for name in ("classes", "sizes", "seen")
+        self._classes, self._sizes, self.seen, self._arrivals = (
+            state[name].cpu().numpy().copy() for name in ("classes", "sizes", "seen", "arrivals")
         )
+        self.offered = state["offered"]
         in_use = np.arange(self._sizes.max(initial=0)) < self._sizes[:, None]
         self._members = np.zeros(in_use.shape, np.int64)
         self._members[in_use] = state["members"].cpu().numpy()
