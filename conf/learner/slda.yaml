@@ -9,5 +9,5 @@ _tuned_:
     features: {name: whitened_patches, filters: 256, kernel_size: 7, grid: 4}
     shrinkage: 0.05
   cifar10: &photos
-    features: {name: whitened_patches, filters: 640, kernel_size: 4, mirror: true}
+    features: {name: whitened_patches, filters: 768, kernel_size: 4, mirror: true}
   cifar100: *photos

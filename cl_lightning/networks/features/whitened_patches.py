@@ -96,6 +96,7 @@ class WhitenedPatches(FeatureMap):
         return features
 
     def _features(self, images: Tensor) -> Tensor:
+        images = images.contiguous(memory_format=torch.channels_last)
         patches = F.conv2d(images, self.whitening, self.offset).flatten(2).transpose(1, 2)
         # A column of ones lets the matrix product subtract the threshold, which saves a pass over its result.
         patches = F.pad(_even_contrast(patches), (0, 1), value=1.0)
