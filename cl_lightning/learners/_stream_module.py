@@ -1,5 +1,6 @@
 """The part of a learner that talks to Lightning: one `fit` is one pass over one stream."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -18,6 +19,7 @@ from cl_lightning.runtime.seeding import reseed, resolve_seed
 from cl_lightning.runtime.stopwatch import Stopwatch
 
 _MAX_UNCHECKED_STEPS = 50
+_BOOKKEEPING = frozenset({"_current_fx_name", "_pending", "steps_seen", "samples_seen"})
 
 
 class StreamModule(LightningModule):
@@ -46,6 +48,13 @@ class StreamModule(LightningModule):
         self._pending: tuple[Any, Position] | None = None
         self._losses = RecentLosses()
         self._mixed_precision = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # These change some forty times a step, and nn.Module's checks on them add up to a tenth of one.
+        if name in _BOOKKEEPING:
+            self.__dict__[name] = value
+        else:
+            super().__setattr__(name, value)
 
     def on_task_start(self, task: int) -> None:
         """Runs before a task's first batch, if `needs_task_boundaries`. Tasks count on over several fits."""
@@ -139,6 +148,9 @@ class StreamModule(LightningModule):
             self._pending = self._learn_batch(x, labels), position
         # `global_step`, and so `max_steps` and ModelCheckpoint, count stream batches, not optimiser steps.
         trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress.total.completed += 1
+
+    # Lightning inspects this signature at every step.
+    training_step.__signature__ = inspect.signature(training_step)  # type: ignore[attr-defined]
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         self.settle()

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from cl_lightning.contract import InputSpec
 from cl_lightning.errors import UserError, check_count, check_flag, check_number
 from cl_lightning.learners.base import Step
-from cl_lightning.learners.ppp import MIN_TEMPERATURE, ppp_loss
+from cl_lightning.learners.ppp import MIN_TEMPERATURE, loss_and_gradient, ppp_loss
 from cl_lightning.learners.replay import ReplayLearner
 from cl_lightning.memory import ClassBalancedMemory
 
@@ -98,19 +98,22 @@ class CoPE(ReplayLearner):
         outputs, classes = [], []
         for remaining in reversed(range(self.iterations)):
             joint_x, joint_y = self.with_replay(x, y)
-            joint_outputs = self.embed(joint_x)
-            if self.num_classes > 1:
-                self.optimize(self.loss(joint_outputs, joint_y))
+            has_rivals = self.num_classes > 1
+            joint_outputs = self.descend(joint_x, joint_y) if has_rivals else self.embed(joint_x).detach()
             # Every replayed sample counts, but the incoming ones only once.
             first = len(x) if remaining else 0
-            outputs.append(joint_outputs.detach()[first:])
+            outputs.append(joint_outputs[first:])
             classes.append(joint_y[first:])
-        return torch.cat(outputs), torch.cat(classes)
+        return (torch.cat(outputs), torch.cat(classes)) if len(outputs) > 1 else (joint_outputs, joint_y)
 
     def after_batch(self, step: Step) -> None:
         outputs, classes = step.result
-        self.prototypes = move_prototypes(self.prototypes, F.normalize(outputs), classes, self.momentum)
+        self.prototypes.copy_(move_prototypes(self.prototypes, F.normalize(outputs), classes, self.momentum))
         super().after_batch(step)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.normalize(self.infer(x)) @ self.prototypes.T
+
+    def _loss_and_gradient(self, outputs: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        terms = self.pseudo_prototypes, self.attractor, self.repellor
+        return loss_and_gradient(outputs, y, self.prototypes, self.temperature, *terms)

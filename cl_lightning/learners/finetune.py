@@ -10,4 +10,4 @@ class Finetune(NetworkLearner):
 
     def learn(self, x: Tensor, y: Tensor) -> None:
         for _ in range(self.iterations):
-            self.optimize(self.loss(self.embed(x), y))
+            self.descend(x, y)

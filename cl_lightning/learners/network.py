@@ -13,11 +13,15 @@ from cl_lightning.learners.base import Learner, Step
 from cl_lightning.networks.augmentation import Augmentation
 from cl_lightning.networks.averaging import MovingAverage
 from cl_lightning.networks.backbones import build_backbone, choose_backbone
+from cl_lightning.networks.fused_sgd import FusedSGD
 from cl_lightning.networks.growing import resize_last_linear
 from cl_lightning.runtime.ranks import can_shard, sharded_forward
 from cl_lightning.runtime.seeding import seeded
 
 _CLASSES_IF_UNKNOWN = 100
+_STEP_METHODS = ("embed", "loss", "optimize", "backward", "configure_optimizers")
+_GRADIENT_HOOKS = ("on_before_backward", "on_after_backward", "on_before_optimizer_step")
+_PLAIN_MODULES = ("cl_lightning.", "pytorch_lightning.core.", "pytorch_lightning.callbacks.callback")
 
 
 class NetworkLearner(Learner):
@@ -72,19 +76,30 @@ class NetworkLearner(Learner):
         self.output_size = 0
         self._compile = check_flag("compile", compile)
         self._compiled: Callable[[Tensor], Tensor] | None = None
+        self._fused: FusedSGD | None = None
         self._class_capacity = 1
         self._sharded = False
 
     # For subclasses to call.
+
+    def descend(self, x: Tensor, y: Tensor) -> Tensor:
+        """`optimize(loss(embed(x), y))`, by a faster route where there is one. Returns the outputs."""
+        if self._fused is None:
+            outputs = self.embed(x)
+            self.optimize(self.loss(outputs, y))
+            return outputs.detach()
+        outputs = self._fused.forward(self._training_inputs(x))
+        loss, gradient = self._loss_and_gradient(outputs, y)
+        self.watch(loss)
+        self._fused.step(gradient, self.trainer.strategy.optimizers[0].param_groups[0]["lr"])
+        return outputs
 
     def embed(self, x: Tensor) -> Tensor:
         """The training pass: preprocessing, augmentation and the network, whose outputs it returns.
 
         With several ranks each passes a part of the batch, where that is exact, and all get every row.
         """
-        x = self.preprocess(x)
-        if self.augment is not None:
-            x = self.augment(x)
+        x = self._training_inputs(x)
         return sharded_forward(self._train_pass, x) if self._sharded else self._train_pass(x)
 
     def infer(self, x: Tensor) -> Tensor:
@@ -142,15 +157,35 @@ class NetworkLearner(Learner):
 
     def on_train_start(self) -> None:
         super().on_train_start()
+        self._fused = None
         synchronised = any(isinstance(module, nn.SyncBatchNorm) for module in self.network.modules())
         self._sharded = self.trainer.world_size > 1 and can_shard(self.network, synchronised)
         if self._compile:
             mode = "reduce-overhead" if self.device.type == "cuda" else None
             self._compiled = torch.compile(self.network.forward, mode=mode, dynamic=False)
+        elif FusedSGD.suits(self.network) and self._steps_plainly():
+            self._fused = FusedSGD(self.network)  # type: ignore[arg-type]
 
     def on_train_end(self) -> None:
         super().on_train_end()
-        self._compiled, self._sharded = None, False
+        self._compiled, self._fused, self._sharded = None, None, False
+
+    def _steps_plainly(self) -> bool:
+        """Whether nothing needs the gradients themselves: no other rank, no override and no callback."""
+        trainer: Any = self.trainer
+        methods = [getattr(self, name) for name in (*_STEP_METHODS, *_GRADIENT_HOOKS)]
+        methods += [getattr(callback, name) for callback in trainer.callbacks for name in _GRADIENT_HOOKS]
+        ours = all(method.__module__.startswith(_PLAIN_MODULES) for method in methods)
+        return ours and trainer.world_size == 1 and not self._mixed_precision
+
+    def _loss_and_gradient(self, outputs: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = outputs.detach().requires_grad_()
+        loss = self.loss(outputs, y)
+        return loss, torch.autograd.grad(loss, outputs)[0]
+
+    def _training_inputs(self, x: Tensor) -> Tensor:
+        x = self.preprocess(x)
+        return x if self.augment is None else self.augment(x)
 
     def _train_pass(self, x: Tensor) -> Tensor:
         network = self._compiled or self.network

@@ -33,35 +33,43 @@ def ppp_loss(
     attractor: bool = True,
     repellor: bool = True,
 ) -> Tensor:
-    """The loss of a batch, differentiable in `outputs`.
+    """The loss of a batch, differentiable (once) in `outputs`.
 
     Args:
         outputs: `[samples, size]`; they are scaled to unit length here.
         y: Each sample's row in `prototypes`.
         prototypes: `[classes, size]`, for at least two classes, none longer than 1.
     """
+    terms = pseudo_prototypes, attractor, repellor
+    return _KnownGradient.apply(
+        outputs, *loss_and_gradient(outputs.detach(), y, prototypes, temperature, *terms)
+    )
+
+
+def loss_and_gradient(
+    outputs: Tensor, y: Tensor, prototypes: Tensor, temperature: float, *terms: bool
+) -> tuple[Tensor, Tensor]:
+    """`ppp_loss` and its gradient at `outputs`, outside autograd. `terms` are its three switches."""
     if temperature < _MIN_FLOAT32_TEMPERATURE and outputs.dtype != torch.float64:
-        outputs, prototypes = outputs.double(), prototypes.double()
-    return _PPPLoss.apply(outputs, y, prototypes, (temperature, pseudo_prototypes, attractor, repellor))
+        loss, gradient = loss_and_gradient(outputs.double(), y, prototypes.double(), temperature, *terms)
+        return loss.to(outputs), gradient.to(outputs)
+    if not outputs.is_cpu:
+        return _evaluate(torch, outputs, y, prototypes, temperature, *terms)
+    with np.errstate(all="ignore"):  # a loss that is not finite is reported by the learner
+        loss, gradient = _evaluate(np, outputs.numpy(), y.numpy(), prototypes.numpy(), temperature, *terms)
+    return torch.from_numpy(np.asarray(loss, gradient.dtype)), torch.from_numpy(gradient)
 
 
-class _PPPLoss(torch.autograd.Function):
+class _KnownGradient(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, outputs: Tensor, y: Tensor, prototypes: Tensor, options: Any) -> Tensor:
-        if outputs.is_cpu:
-            with np.errstate(all="ignore"):  # a loss that is not finite is reported by the learner
-                loss, gradient = _evaluate(
-                    np, outputs.detach().numpy(), y.numpy(), prototypes.numpy(), *options
-                )
-            loss, ctx.gradient = torch.from_numpy(np.asarray(loss)), torch.from_numpy(gradient)
-        else:
-            loss, ctx.gradient = _evaluate(torch, outputs, y, prototypes, *options)
-        return loss
+    def forward(ctx: Any, outputs: Tensor, loss: Tensor, gradient: Tensor) -> Tensor:
+        ctx.gradient = gradient
+        return loss.clone()
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
-        return ctx.gradient * upstream, None, None, None
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.gradient * upstream, None, None
 
 
 def _evaluate(
@@ -77,8 +85,8 @@ def _evaluate(
     """The loss and its gradient, in NumPy or torch (`xp`). In each square matrix, row j is the sample
     being classified and column i the sample whose class is asked about."""
     count = len(y)
-    like = {"dtype": outputs.dtype} if xp is np else {"dtype": outputs.dtype, "device": outputs.device}
     where = {} if xp is np else {"device": outputs.device}
+    like = {"dtype": outputs.dtype, **where}
     length = xp.sqrt((outputs * outputs).sum(1)[:, None] + 1e-24)
     f = outputs / length
     own_class = xp.asarray(y[:, None] == xp.arange(len(prototypes), **where), **like)

@@ -11,8 +11,7 @@ class Reservoir(ReplayLearner):
 
     def learn(self, x: Tensor, y: Tensor) -> None:
         for _ in range(self.iterations):
-            joint_x, joint_y = self.with_replay(x, y)
-            self.optimize(self.loss(self.embed(joint_x), joint_y))
+            self.descend(*self.with_replay(x, y))
 
 
 class CoPECE(Reservoir):

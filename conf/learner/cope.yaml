@@ -19,4 +19,4 @@ _tuned_:
   imbalanced_cifar10: {lr: 0.05, iterations: 5, embedding_size: 128}
   imbalanced_cifar100: {lr: 0.05}
   # Ours, chosen on validation data.
-  digits: {lr: 0.02, iterations: 3, momentum: 0.9}
+  digits: {lr: 0.02, momentum: 0.9}

@@ -10,3 +10,6 @@ augment: ${tuned:[]}
 ema_decay: ${tuned:0.0}
 max_classes: ${tuned:null}
 compile: false
+
+_tuned_:
+  digits: {iterations: 3}  # the stream has only 146 batches
