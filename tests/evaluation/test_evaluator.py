@@ -1,0 +1,192 @@
+"""A learner whose every answer is known beforehand, so that each figure has one right value."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from pytorch_lightning.loggers import Logger
+
+from cl_lightning import UserError
+from cl_lightning.data import Samples, Source
+from cl_lightning.evaluation import Evaluator
+from cl_lightning.learners import CoPE, Learner
+from cl_lightning.scenarios import CustomScenario, Scenario, SplitScenario
+from support import blobs, fit
+
+
+def source(test_counts=(10, 10, 20, 40)):
+    def samples(counts):
+        subclasses = np.repeat(np.arange(4), counts)
+        return Samples(torch.tensor(subclasses, dtype=torch.float32)[:, None], subclasses)
+
+    return Source(samples(20), samples(test_counts), list("abcd"))
+
+
+class Lookup(Learner):
+    """Answers with the label last seen on that input, for up to `keep` inputs; else with its first class."""
+
+    def __init__(self, keep=4, revises=True):
+        super().__init__()
+        self.keep, self.revises, self.table = keep, revises, {}
+
+    def learn(self, x, y):
+        for key, index in zip(x[:, 0].tolist(), y.tolist(), strict=True):
+            if self.revises or key not in self.table:
+                self.table[key] = index
+        self.table = dict(sorted(self.table.items())[-self.keep :])
+
+    def forward(self, x):
+        answers = torch.tensor([self.table.get(key, 0) for key in x[:, 0].tolist()])
+        return torch.nn.functional.one_hot(answers, self.num_classes).float()
+
+
+def evaluated(learner, scenario, trainer=None, **options):
+    evaluator = Evaluator(**options)
+    fit(learner, scenario, evaluator, **(trainer or {}))
+    json.dumps(evaluator.results(), allow_nan=False)
+    return evaluator.results(), evaluator.history
+
+
+def test_the_accuracies_weigh_samples_labels_tasks_or_subclasses():
+    # It forgets a and b, and then calls both by the first label, which is a's.
+    results, history = evaluated(Lookup(keep=2), SplitScenario(source(), shuffle=False))
+    assert results["subclass_accuracy"] == {"a": 1, "b": 0, "c": 1, "d": 1}
+    assert results["accuracy"] == 70 / 80
+    assert results["balanced_accuracy"] == results["mean_task_accuracy"] == 0.75
+    assert results["constant_accuracy"] == 0.5
+    assert results["task_matrix"] == [[1, 0], [0.5, 1]]
+    assert (results["forgetting"], results["backward_transfer"], results["forward_transfer"]) == (
+        0.5,
+        -0.5,
+        0,
+    )
+    assert (results["min_accuracy"], results["worst_case_accuracy"]) == (0.5, 0.75)
+    assert results["anytime_accuracy"] == (1 + 70 / 80) / 2
+    assert results["prequential_accuracy"] is results["validation_accuracy"] is None
+    assert [(row["samples"], row["accuracy"], row["subclass/d"]) for row in history] == [
+        (40, 1, None),
+        (80, 0.875, 1),
+    ]
+
+
+def test_the_history_can_cover_all_concepts_every_few_batches():
+    _, history = evaluated(Lookup(), SplitScenario(source(), shuffle=False), every=3, concepts="all")
+    assert [(row["step"], row["accuracy"]) for row in history] == [(3, 0.25), (4, 0.25), (6, 0.5), (8, 1)]
+
+
+def test_with_task_ids_a_sample_competes_only_among_its_tasks_labels():
+    class Biased(Lookup):
+        def forward(self, x):
+            return super().forward(x) + 10 * (torch.arange(self.num_classes) >= 2)
+
+    for paradigm, accuracy in {"class": 0.75, "task": 1}.items():
+        assert evaluated(Biased(), SplitScenario(source(), paradigm=paradigm))[0]["accuracy"] == accuracy
+
+
+def revising(**options):
+    return CustomScenario(source(), [{"a": 0, "b": 0, "c": 1}, {"b": 1}], tracked="b", **options)
+
+
+@pytest.mark.parametrize(("labels", "first"), [("current", 1), ("final", 0.75)])
+def test_a_revised_label_is_scored_as_valid_now_or_finally(labels, first):
+    results, history = evaluated(Lookup(), revising(), labels=labels, every=100)
+    assert [row["accuracy"] for row in history] == [first, 1]
+    assert results["tracked_accuracy"] == results["drift"][0]["accuracy_after"] == 1
+    assert (results["drift"][0]["recovery_samples"], results["drift"][0]["old_label_share"]) == (20, 0)
+
+
+def test_a_missed_revision_counts_as_drift_and_not_as_forgetting():
+    results, _ = evaluated(Lookup(revises=False), revising(), every=1)
+    assert (results["accuracy"], results["balanced_accuracy"]) == (0.75, pytest.approx(5 / 6))
+    assert results["forgetting"] == results["backward_transfer"] == results["windowed_forgetting"] == 0
+    assert results["drift"] == [
+        {
+            "task": 2,
+            "subclasses": ["b"],
+            "accuracy_before": 1,
+            "accuracy_after": 0,
+            "drop": 1,
+            "recovered": False,
+            "recovery_samples": None,
+            "old_label_share": 1,
+            "unchanged_loss": 0,
+        }
+    ]
+
+
+def test_prequential_accuracy_predicts_before_learning():
+    results, _ = evaluated(Lookup(), SplitScenario(source(), shuffle=False), prequential=True)
+    assert results["prequential_accuracy"] == results["repeat_last_label_accuracy"] == 0.5
+
+
+@pytest.mark.parametrize("options", [{"iid": True}, {"classes_per_task": 4}])
+def test_one_task_has_no_forgetting(options):
+    results, _ = evaluated(Lookup(), SplitScenario(source(), **options))
+    assert results["mean_task_accuracy"] == 1
+    assert results["forgetting"] is results["forward_transfer"] is results["min_accuracy"] is None
+
+
+def test_missing_test_data_give_null_and_never_zero():
+    results, _ = evaluated(Lookup(), SplitScenario(source((10, 10, 0, 0))))
+    assert (results["accuracy"], results["task_accuracy"], results["subclass_accuracy"]["c"]) == (
+        1,
+        [1, None],
+        None,
+    )
+    results, _ = evaluated(CoPE(), Scenario.from_tasks([blobs("ab"), blobs("c")]))
+    assert results["accuracy"] is results["forgetting"] is results["anytime_accuracy"] is None
+
+
+def test_the_validation_split_can_stand_in_for_the_test_set():
+    results, _ = evaluated(
+        Lookup(keep=2), SplitScenario(source(), validation=0.25, shuffle=False), split="validation"
+    )
+    assert results["accuracy"] == results["validation_accuracy"] == 0.75
+    with pytest.raises(UserError, match="needs a validation split"):
+        evaluated(Lookup(), SplitScenario(source()), split="validation")
+
+
+def test_test_sets_for_each_task_and_labels_never_taught():
+    def task(*pairs):
+        return [([float(x)], label) for x, label in pairs]
+
+    tasks = [task((0, "no"), (1, "yes")), task((2, "no"), (3, "yes"))]
+    results, _ = evaluated(Lookup(keep=2), Scenario.from_tasks(tasks, tasks, shuffle=False))
+    assert results["task_matrix"] == [[1, 0.5], [0.5, 1]]
+    results, history = evaluated(Lookup(), Scenario.from_tasks(tasks, task((0, "no"), (9, "maybe"))))
+    assert (results["accuracy"], history[-1]["accuracy"]) == (0.5, 1)
+
+
+def test_an_iterable_is_scored_on_the_labels_that_have_arrived():
+    samples = [([float(key)], key) for key in range(3) for _ in range(10)]
+    results, history = evaluated(Lookup(), Scenario.from_iterable(iter(samples), samples), every=1)
+    assert [(row["accuracy"], row["subclass/2"]) for row in history] == [(1, None), (1, None), (1, 1)]
+    assert (results["finished"], results["steps"]) == (True, 3)
+
+
+def test_a_run_stopped_early_has_results():
+    results, history = evaluated(Lookup(), SplitScenario(source(), shuffle=False), {"max_steps": 6})
+    assert (results["finished"], results["steps"], results["accuracy"]) == (False, 6, 0.5)
+    assert [row["step"] for row in history] == [4, 6]
+
+
+def test_loggers_get_one_rising_samples_seen_axis_over_several_fits():
+    logged = []
+
+    class Listing(Logger):
+        name = version = "listing"
+
+        def log_hyperparams(self, params):
+            assert params["momentum"] == 0.5
+
+        def log_metrics(self, metrics, step):
+            logged.extend((step, key) for key in metrics)
+
+    learner = CoPE(momentum=0.5, iterations=2)
+    for labels in ("ab", "cd"):
+        scenario = Scenario.from_tasks([blobs(labels)], blobs(labels))
+        fit(learner, scenario, Evaluator(every=3), logger=Listing(), log_every_n_steps=2)
+    assert [step for step, _ in logged] == sorted(step for step, _ in logged)
+    assert [step for step, key in logged if key == "test/accuracy"] == [30, 40, 70, 80]
+    assert [step for step, key in logged if key == "train/loss"] == [20, 40, 60, 80]

@@ -1,0 +1,72 @@
+import pytest
+import torch
+
+from cl_lightning.cli._build import build_learner
+from cl_lightning.cli._conf import options_of
+from cl_lightning.learners import CoPE, Finetune
+from cl_lightning.testing import check_learner
+from support import compose
+
+# Only to save time: the checks are the same for every learner.
+SMALLER = {"hidden_sizes": [32, 32]}
+
+
+def factory(name):
+    config = compose(f"learner={name}")
+    config["learner"].update({key: value for key, value in SMALLER.items() if key in config["learner"]})
+    return lambda: build_learner(config)
+
+
+@pytest.mark.parametrize("name", options_of("learner"))
+def test_keeps_every_promise(name):
+    check_learner(factory(name))
+
+
+def test_the_resnet_with_augmentation_and_averaging_keeps_them_too():
+    def make():
+        return CoPE(
+            network="resnet18", augment=["crop", "colour"], ema_decay=0.5, momentum=0.5, memory_size=8
+        )
+
+    check_learner(make, input_shape=(1, 9, 9), samples_per_class=10, min_accuracy=0)
+
+
+class Unseeded(Finetune):
+    def learn(self, x, y):
+        generator = torch.Generator()
+        generator.seed()
+        super().learn(x + torch.rand(x.shape, generator=generator), y)
+
+
+class ChangedByPredicting(Finetune):
+    def forward(self, x):
+        next(self.network.parameters()).data += 1e-3
+        return super().forward(x)
+
+
+class Deaf(Finetune):
+    def learn(self, x, y):
+        if self.num_classes <= 2:
+            super().learn(x, y)
+
+
+class Unsaved(Finetune):
+    count = 0
+
+    def learn(self, x, y):
+        self.count += 1
+        self.optimize(self.loss(self.embed(x), y) * (1 + self.count / 100))
+
+
+@pytest.mark.parametrize(
+    ("learner", "promise"),
+    [
+        (Unseeded, "same seed"),
+        (ChangedByPredicting, "Predicting"),
+        (Deaf, "late class"),
+        (Unsaved, "resumes"),
+    ],
+)
+def test_check_learner_names_the_broken_promise(learner, promise):
+    with pytest.raises(AssertionError, match=f"Broken promise.*{promise}"):
+        check_learner(lambda: learner(hidden_sizes=[32], iterations=3))

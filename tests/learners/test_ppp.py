@@ -1,0 +1,75 @@
+import itertools
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional as F
+
+from cl_lightning.learners import ppp_loss
+from cl_lightning.learners.cope import move_prototypes
+from cl_lightning.learners.ppp import _evaluate
+
+SWITCHES = [terms for terms in itertools.product([True, False], repeat=3) if terms[1] or terms[2]]
+
+
+def literal_ppp(outputs, y, prototypes, tau, pseudo_prototypes=True, attractor=True, repellor=True):
+    f, y, total = F.normalize(outputs), y.tolist(), 0 * outputs.sum()
+
+    def probability(c, embedding, proxy):
+        own = torch.exp(embedding @ proxy / tau)
+        return own / (own + sum(torch.exp(embedding @ p / tau) for k, p in enumerate(prototypes) if k != c))
+
+    for i, c in enumerate(y):
+        peers = [f[j].detach() for j in range(len(y)) if j != i and y[j] == c and pseudo_prototypes]
+        if attractor:
+            total += torch.stack([probability(c, f[i], q) for q in [prototypes[c], *peers]]).mean().log()
+        for j in range(len(y)):
+            if repellor and y[j] != c:
+                proxies = [prototypes[c], f[i]] if pseudo_prototypes else [prototypes[c]]
+                total += (1 - torch.stack([probability(c, f[j], q) for q in proxies]).mean()).log()
+    return -total / len(y)
+
+
+def random_batch(seed, samples=7, classes=4, dtype=torch.float64):
+    generator = torch.Generator().manual_seed(seed)
+    outputs = torch.randn(samples, 5, generator=generator, dtype=dtype).requires_grad_()
+    prototypes = 0.8 * F.normalize(torch.randn(classes, 5, generator=generator, dtype=dtype))
+    return outputs, torch.randint(classes, (samples,), generator=generator), prototypes
+
+
+@given(st.integers(0, 999), st.integers(1, 7), st.integers(2, 4), st.sampled_from(SWITCHES))
+def test_value_and_gradient_match_the_equations(seed, samples, classes, terms):
+    outputs, y, prototypes = random_batch(seed, samples, classes)
+    switches = dict(zip(["pseudo_prototypes", "attractor", "repellor"], terms, strict=True))
+    fast, slow = (loss(outputs, y, prototypes, 0.1, **switches) for loss in (ppp_loss, literal_ppp))
+    torch.testing.assert_close(fast, slow)
+    torch.testing.assert_close(*(torch.autograd.grad(3 * loss, outputs) for loss in (fast, slow)))
+
+
+@pytest.mark.parametrize("terms", SWITCHES)
+def test_the_torch_route_that_gpus_take_agrees(terms):
+    outputs, y, prototypes = random_batch(0)
+    loss, gradient = _evaluate(torch, outputs.detach(), y, prototypes, 0.1, *terms)
+    slow = literal_ppp(outputs, y, prototypes, 0.1, *terms)
+    torch.testing.assert_close((loss, gradient), (slow, torch.autograd.grad(slow, outputs)[0]))
+
+
+@pytest.mark.parametrize("temperature", [0.05, 0.03, 0.005])
+def test_stays_finite_when_every_sample_sits_on_the_wrong_prototype(temperature):
+    prototypes = torch.tensor([[1.0, 0.0], [-1.0, 0.0]])
+    outputs = prototypes.flip(0).repeat(3, 1).requires_grad_()
+    loss = ppp_loss(outputs, torch.tensor([0, 1] * 3), prototypes, temperature)
+    assert loss.dtype == torch.float32
+    exact = literal_ppp(outputs.double(), torch.tensor([0, 1] * 3), prototypes.double(), temperature)
+    assert loss.item() == pytest.approx(exact.item())
+    assert torch.autograd.grad(loss, outputs)[0].isfinite().all()
+
+
+@given(st.integers(0, 999), st.floats(0, 1))
+def test_prototypes_move_as_the_equation_says(seed, momentum):
+    outputs, y, prototypes = random_batch(seed, samples=5)
+    f, expected = outputs.detach(), prototypes.clone()
+    for c in set(y.tolist()):
+        expected[c] = momentum * prototypes[c] + (1 - momentum) * f[y == c].mean(0)
+    torch.testing.assert_close(move_prototypes(prototypes, f, y, momentum), expected)
