@@ -177,7 +177,7 @@ class ReplayMemory(nn.Module):
         self._members = np.pad(self._members[:, : self._quota], ((0, new), (0, 0)))
 
     def _occupy(self, groups: np.ndarray, places: np.ndarray, like: Tensor) -> None:
-        """Give each (group, place) a free slot. Storage doubles as needed, so a huge capacity costs nothing."""
+        """Give each (group, place) a free slot. Storage doubles as needed, so a huge capacity is free."""
         if (missing := len(groups) - len(self._free)) > 0:
             held = len(self._classes)
             extra = min(self.capacity - held, max(held, missing))

@@ -14,6 +14,7 @@ from cl_lightning.memory.uncover_region import shared_region
 from cl_lightning.runtime.tensors import on_device, take
 
 _BLOCK = 50
+_MAX_ELECTORATE = 1000  # of a larger memory, only so many exemplars vote
 _VOTERS = 5
 _MAJORITY = 0.75
 _NOBODY = -1
@@ -67,7 +68,7 @@ class RevisionDetector(nn.Module):
     def __init__(self, window: int, min_evidence: int, max_separability: float, max_blur: float) -> None:
         super().__init__()
         self.min_evidence = check_count("min_evidence", min_evidence, at_least=1)
-        self.window = check_count("window", window, at_least=max(2 * _BLOCK, self.min_evidence))
+        self.window = check_count("window", window, at_least=max(3 * _BLOCK, self.min_evidence))
         self.max_separability = check_number("max_separability", max_separability, at_least=0.5)
         self.max_blur = check_number("max_blur", max_blur, at_least=0)
         for name in ("waiting_x", "recent", "exemplars"):
@@ -114,22 +115,20 @@ class RevisionDetector(nn.Module):
     ) -> list[Revision]:
         """Move a block into the window, with its votes. Returns the exemplars that it corrects."""
         slots = memory.slots()
+        slots = slots[slots % math.ceil(len(slots) / _MAX_ELECTORATE) == 0]
         slots = slots[memory.arrivals(slots) < arrivals[0]]
         kept = self._describe(memory, slots, x, space) if space.images else x
-        votes, copies = torch.full_like(y, _NOBODY), []
+        classes, votes, copies = y.cpu().numpy(), np.full(len(y), _NOBODY), []
         if len(slots):
-            exemplars, points = self._compare(memory, slots, kept, space)
-            origin = points.mean(0)  # float32 would lose the distances between points far from zero
-            points -= origin
-            exemplars -= origin
-            distances = torch.addmm(
-                torch.linalg.vector_norm(exemplars, dim=1) ** 2, points, exemplars.T, alpha=-2
+            rows, voters = _strangers(
+                *self._compare(memory, slots, kept, space), memory.classes_in(slots), classes
             )
-            nearest = slots[distances.topk(min(_VOTERS, len(slots)), largest=False).indices.cpu().numpy()]
-            votes = on_device(_majority(memory.classes_in(nearest), memory.weights(nearest)), y.device)
-            copies = _relabelled_copies(memory, nearest[:, 0], x, y) if space.images else []
-        for name, new in zip(_WINDOW, (kept, y, votes, on_device(arrivals, y.device)), strict=True):
-            setattr(self, name, torch.cat([getattr(self, name).to(new), new])[-self.window :].clone())
+            votes[rows] = _majority(memory.classes_in(slots[voters]), memory.weights(slots[voters]))
+            if space.images and len(rows):
+                copies = _corrected_copies(memory, slots[voters[:, 0]], take(x, rows), classes[rows])
+        block = (kept, y, on_device(votes, y.device), on_device(arrivals, y.device))
+        for name, new in zip(_WINDOW, block, strict=True):
+            setattr(self, name, torch.cat([getattr(self, name).to(new)[len(new) - self.window :], new]))
         return copies
 
     def _describe(self, memory: ReplayMemory, slots: np.ndarray, x: Tensor, space: Space) -> Tensor:
@@ -149,9 +148,10 @@ class RevisionDetector(nn.Module):
     def _compare(self, memory: ReplayMemory, slots: np.ndarray, kept: Tensor, space: Space) -> list[Tensor]:
         """The exemplars in `slots`, and samples as the window keeps them, as points of one space."""
         if space.images:
-            return [take(self.exemplars, slots), kept.clone()]
+            return [take(self.exemplars, slots), kept]
         points = space.describe(torch.cat([memory.get(slots)[0].to(kept), kept]))
-        points = points / (points.amax(0) - points.amin(0)).clamp(min=1)  # or one column decides alone
+        # Unscaled, one column could decide alone; uncentred, float32 could lose the distances.
+        points = (points - points.mean(0)) / (points.amax(0) - points.amin(0)).clamp(min=1)
         return list(points.split([len(slots), len(kept)]))
 
     def _suspects(self, now: float) -> list[tuple[int, int]]:
@@ -172,9 +172,8 @@ class RevisionDetector(nn.Module):
     @torch.no_grad()
     def _examine(self, memory: ReplayMemory, old: int, new: int, space: Space) -> Revision | None:
         slots = memory.slots()
-        if space.images:  # those of the latest block are not described yet, and are in the window anyway
-            slots = slots[slots < len(self.exemplars)]
-            slots = slots[self.exemplar_arrivals.cpu().numpy()[slots] == memory.arrivals(slots)]
+        if space.images:
+            self._describe(memory, slots, memory.get(slots[:1])[0], space)
         exemplars, recent = (part.float().cpu() for part in self._compare(memory, slots, self.recent, space))
         y, votes, arrivals = (part.cpu() for part in (self.recent_y, self.recent_votes, self.recent_arrivals))
         stored_y, stored_at = (
@@ -200,14 +199,28 @@ class RevisionDetector(nn.Module):
         )
         if region is None:
             return None
-        stored_inside, recent_inside = region.membership.split([len(slots), len(y)])
-        inside = recent_inside > 0.5
-        start = _takeover(y[inside] == new, y[inside] == old)
+        depth, inside = region.membership[: len(slots)], region.membership[len(slots) :] > 0.5
+        start = _takeover(y[inside] == new)
         if start is None or against[inside][start:].sum() < self.min_evidence:
             return None
-        depth = (stored_inside * ((stored_y == old) & (stored_at < arrivals[inside][start]))).numpy()
-        stale, doubtful = slots[depth > _SURE], slots[(depth > _DOUBTFUL) & (depth <= _SURE)]
-        return Revision(old, new, stale, doubtful) if len(stale) else None
+        depth, is_old = (depth * (stored_at < arrivals[inside][start])).numpy(), (stored_y == old).numpy()
+        held = memory.weights(slots) * (depth > _SURE)
+        if held[is_old].sum() <= held[~is_old & (stored_y != new).numpy()].sum():  # not its region to lose
+            return None
+        return Revision(
+            old, new, slots[is_old & (depth > _SURE)], slots[is_old & (depth > _DOUBTFUL) & (depth <= _SURE)]
+        )
+
+
+def _strangers(
+    exemplars: Tensor, points: Tensor, stored_y: np.ndarray, y: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The points whose nearest exemplar has another class, and for each its voters, the nearest first."""
+    distances = torch.addmm(
+        torch.linalg.vector_norm(exemplars, dim=1) ** 2, points, exemplars.T, alpha=-2
+    ).cpu()
+    rows = np.flatnonzero(stored_y[distances.numpy().argmin(1)] != y)
+    return rows, take(distances, rows).topk(min(_VOTERS, len(exemplars)), largest=False).indices.numpy()
 
 
 def _majority(classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -217,12 +230,12 @@ def _majority(classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.where(support.max(1) >= _MAJORITY * weights.sum(1), winners, _NOBODY)
 
 
-def _relabelled_copies(memory: ReplayMemory, nearest: np.ndarray, x: Tensor, y: Tensor) -> list[Revision]:
+def _corrected_copies(
+    memory: ReplayMemory, nearest: np.ndarray, x: Tensor, new: np.ndarray
+) -> list[Revision]:
     """An image that comes again under another label corrects its exemplar, and needs no more evidence."""
-    old, new = memory.classes_in(nearest), y.cpu().numpy()
-    rows = np.flatnonzero(old != new)
-    if len(rows):
-        rows = rows[(memory.get(nearest[rows])[0] == take(x, rows)).flatten(1).all(1).cpu().numpy()]
+    old = memory.classes_in(nearest)
+    rows = np.flatnonzero((memory.get(nearest)[0] == x).flatten(1).all(1).cpu().numpy() & (old != new))
     slots: dict[tuple[int, int], list[int]] = {}
     for row in rows:
         slots.setdefault((int(old[row]), int(new[row])), []).append(nearest[row])
@@ -236,11 +249,7 @@ def _not_outvoted(points: Tensor, y: Tensor) -> Tensor:
     return (y[nearest] == y[:, None]).float().mean(1) >= 0.5
 
 
-def _takeover(says_new: Tensor, says_old: Tensor) -> int | None:
+def _takeover(says_new: Tensor) -> int | None:
     """Where, among a region's samples in order, the new class took over for good; None if it has not."""
-    if len(says_new) == 0:
-        return None
-    lead_from_here = (says_new.long() - 2 * says_old.long()).flip(0).cumsum(0).flip(0)
-    start = int(lead_from_here.argmax())
-    new, old = says_new[start:].sum(), says_old[start:].sum()
-    return start if new >= _MAJORITY * (new + old) and new > len(says_new[start:]) / 2 else None
+    lead_from_here = (says_new.float() - _MAJORITY).flip(0).cumsum(0).flip(0)
+    return int(lead_from_here.argmax()) if (lead_from_here > 0).any() else None

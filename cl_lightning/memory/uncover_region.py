@@ -7,6 +7,7 @@ through classes that overlap fails (1).
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -17,13 +18,13 @@ _COMPONENTS = 48
 _NEIGHBOURS = 7
 _REFERENCES = 10
 _RIDGE = 0.3
-_SEED_RIDGE = 0.7
-_SEED_LEVELS = (0.2, 0.3, 0.4, 0.5, 0.6)
+_SEED_LEVELS = (0.15, 0.25, 0.35, 0.45, 0.55)
 _ROUNDS = 4
 _MIN_SIDE = 5  # old points, and fresh ones, that a region needs
+_MIN_CONTACTS = 2
 _MIN_OUTSIDE = 10
 _WHOLE_POOL_MARGIN = 0.09  # stricter by this much when nothing lies outside, and so (1) says nothing
-_MAX_POINTS = (400, 300, 200)  # old, fresh, others
+_MAX_POINTS = (300, 250, 150)  # old, fresh, others
 
 
 class Region(NamedTuple):
@@ -63,35 +64,37 @@ def shared_region(
     Those marked `others` show what else there is. Unmarked points only receive a membership.
     """
     pool = _representatives(features, (old, fresh, others))
-    if min(int(old[pool].sum()), int(fresh[pool].sum())) < _MIN_SIDE:
+    old, fresh, centred = old[pool], fresh[pool], features[pool] - features[pool].mean(0)
+    if not _in_contact(centred[old | fresh], fresh[old | fresh]):
         return None
-    points = _spread(features, pool)
-    to_pool = torch.cdist(points, points[pool]).square()
-    distances, old, fresh = to_pool[pool], old[pool], fresh[pool]
-    kernels = _gaussian(to_pool, distances.mean())
-    predict, to_weights = leave_one_out(kernels[pool], _RIDGE)
+    spread = _spreading(features[pool])
+    points = spread(features[pool])
+    distances = torch.cdist(points, points).square()
+    predict, to_weights = leave_one_out(_gaussian(distances, distances.mean()), _RIDGE)
 
-    regions, tried = [], set()
-    for inside in _seeds(distances, kernels[pool], old, fresh):
-        for _ in range(_ROUNDS):
-            inside = predict @ inside.float() > 0.5
-        contested = inside & (old | fresh)
-        key = inside.numpy().tobytes()
-        if key in tried or min(int((inside & old).sum()), int((inside & fresh).sum())) < _MIN_SIDE:
+    candidates = _seeds(distances, predict, old, fresh)
+    for _ in range(_ROUNDS):
+        candidates = predict @ candidates.float() > 0.5
+    passed = []
+    for inside in candidates.unique(dim=1).T:
+        if min(int((inside & old).sum()), int((inside & fresh).sum())) < _MIN_SIDE:
             continue
-        tried.add(key)
-        target = inside.float()
-        membership = kernels @ (to_weights @ target)
-        membership[pool] = predict @ target
+        target, contested = inside.float(), inside & (old | fresh)
         has_outside = int((~inside).sum()) >= _MIN_OUTSIDE
-        blur = ((membership[pool] - target).square().mean() / target.var()).item() if has_outside else 0.0
-        if blur > max_blur:
-            continue
-        apart = separability(distances[contested][:, contested], fresh[contested])
-        if apart <= max_separability - (0 if has_outside else _WHOLE_POOL_MARGIN):
-            regions.append(Region(membership, apart, blur))
+        blur = ((predict @ target - target).square().mean() / target.var()).item() if has_outside else 0.0
+        if blur <= max_blur:
+            apart = separability(distances[contested][:, contested], fresh[contested])
+            if apart <= max_separability - (0 if has_outside else _WHOLE_POOL_MARGIN):
+                passed.append((target, apart, blur))
+    if not passed:
+        return None
     # Below 0.6, differences in separability are chance.
-    return min(regions, key=lambda region: max(region.separability, 0.6) + region.blur, default=None)
+    target, apart, blur = min(passed, key=lambda found: max(found[1], 0.6) + found[2])
+    membership = _gaussian(torch.cdist(spread(features), points).square(), distances.mean()) @ (
+        to_weights @ target
+    )
+    membership[pool] = predict @ target
+    return Region(membership, apart, blur)
 
 
 def _gaussian(squared_distances: Tensor, width: Tensor) -> Tensor:
@@ -105,42 +108,54 @@ def _representatives(features: Tensor, kinds: tuple[Tensor, Tensor, Tensor]) -> 
         rows = kind.nonzero()[:, 0]
         if len(rows) > limit:
             rows = rows[torch.arange(limit) * len(rows) // limit]
-        centred = (features[rows] - features[rows].mean(0)).double()
-        repeats = torch.cdist(centred, centred) <= 1e-4 * centred.norm(dim=1).mean()
+        centred = features[rows] - features[rows].mean(0)
+        repeats = torch.cdist(centred, centred) <= 3e-3 * centred.norm(dim=1)  # float32's error, with room
         chosen.append(rows[~repeats.tril(-1).any(1)])
     return torch.cat(chosen)
 
 
-def _spread(features: Tensor, pool: Tensor) -> Tensor:
-    """Half-whitened principal components at about unit length, in which neighbours agree more often."""
-    centred = features - features[pool].mean(0)
-    basis = centred[pool]
-    if basis.shape[1] <= len(basis):
-        variances, axes = torch.linalg.eigh(basis.T @ basis)
+def _in_contact(points: Tensor, fresh: Tensor) -> bool:
+    """Whether some points of each kind have their nearest neighbour in the other. A quick way to say no."""
+    if min(int(fresh.sum()), int((~fresh).sum())) < _MIN_SIDE:
+        return False
+    crosses = fresh[torch.cdist(points, points).fill_diagonal_(math.inf).argmin(1)] != fresh
+    return min(int(crosses[fresh].sum()), int(crosses[~fresh].sum())) >= _MIN_CONTACTS
+
+
+def _spreading(sample: Tensor) -> Callable[[Tensor], Tensor]:
+    """A map to half-whitened principal components of about unit length, where neighbours agree more often."""
+    origin = sample.mean(0)
+    centred = sample - origin
+    if centred.shape[1] <= len(centred):
+        variances, axes = torch.linalg.eigh(centred.T @ centred)
     else:
-        variances, combinations = torch.linalg.eigh(basis @ basis.T)
-        axes = F.normalize(basis.T @ combinations[:, -_COMPONENTS:], dim=0)
+        variances, combinations = torch.linalg.eigh(centred @ centred.T)
+        axes = F.normalize(centred.T @ combinations[:, -_COMPONENTS:], dim=0)
     variances = variances[-_COMPONENTS:].clamp(min=1e-4 * variances[-1].item() + 1e-20)
-    points = centred @ (axes[:, -_COMPONENTS:] / variances**0.25)
-    lengths = points.square().sum(1, keepdim=True)
-    # Not quite to unit length, which in few dimensions would put distinct clusters on top of each other.
-    return points * (lengths + 0.25 * lengths[pool].mean() + 1e-20).rsqrt()
+    axes = axes[:, -_COMPONENTS:] / variances**0.25
+    # Not quite unit length, which in few dimensions would put distinct clusters on top of each other.
+    slack = 0.25 * (centred @ axes).square().sum(1).mean() + 1e-20
+
+    def spread(features: Tensor) -> Tensor:
+        points = (features - origin) @ axes
+        return points * (points.square().sum(1, keepdim=True) + slack).rsqrt()
+
+    return spread
 
 
-def _seeds(distances: Tensor, kernel: Tensor, old: Tensor, fresh: Tensor) -> list[Tensor]:
-    """First guesses at the region, from generous to strict.
+def _seeds(distances: Tensor, predict: Tensor, old: Tensor, fresh: Tensor) -> Tensor:
+    """First guesses at the region, one in each column, from generous to strict.
 
     An old point inside has as many fresh points around it as the fresh points nearby have themselves,
     and the other way round.
     """
-    density = leave_one_out(kernel, _SEED_RIDGE)[0]
-    ratio = torch.zeros(len(kernel))
+    ratio = torch.zeros(len(predict))
     for own, other in ((old, fresh), (fresh, old)):
-        around = density @ other.float()
+        around = predict @ other.float()
         nearby = distances[own][:, other].topk(min(_REFERENCES, int(other.sum())), largest=False).indices
         ratio[own] = around[own] / around[other][nearby].mean(1).clamp(min=0.02)
 
     nearest = distances.clone().fill_diagonal_(math.inf).topk(_NEIGHBOURS, largest=False).indices
     links = torch.zeros_like(distances).scatter_(1, nearest, 1.0)
     links = (links + links.T) * (old | fresh)
-    return [links @ (ratio > level).float() > links.sum(1) / 2 for level in _SEED_LEVELS]
+    return links @ (ratio[:, None] > torch.tensor(_SEED_LEVELS)).float() > links.sum(1, keepdim=True) / 2

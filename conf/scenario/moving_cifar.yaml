@@ -1,0 +1,5 @@
+defaults:
+  - moving_mnist
+  - _self_
+
+source: cifar10
