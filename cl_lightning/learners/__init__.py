@@ -3,6 +3,7 @@
 from cl_lightning.learners.base import Learner, Step
 from cl_lightning.learners.cope import CoPE
 from cl_lightning.learners.cope_uncover import CoPEUncover
+from cl_lightning.learners.ensemble import Ensemble, Ensgendel, EnsgendelPlus
 from cl_lightning.learners.er_ace import ERACE
 from cl_lightning.learners.finetune import Finetune
 from cl_lightning.learners.network import NetworkLearner
@@ -18,6 +19,9 @@ __all__ = [
     "CoPE",
     "CoPECE",
     "CoPEUncover",
+    "Ensemble",
+    "Ensgendel",
+    "EnsgendelPlus",
     "Finetune",
     "Learner",
     "NetworkLearner",

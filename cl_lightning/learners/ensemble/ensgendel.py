@@ -1,0 +1,266 @@
+"""The VAE ensemble of Szadkowski, Drchal and Faigl, "Continually Trained Life-Long Classification"."""
+
+import copy
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cl_lightning.contract import InputSpec
+from cl_lightning.errors import UserError, check_choice, check_count, check_flag, check_number
+from cl_lightning.learners.ensemble._sharding import train_sharded
+from cl_lightning.learners.ensemble.controller import Counts, Ensemble, Tallies, TaskSamples
+from cl_lightning.learners.ensemble.equations import (
+    LOGIT_LOSSES,
+    subtract_balls,
+    wrap_function,
+    wrap_loss,
+    wrap_terms,
+)
+from cl_lightning.networks.vae import MLPVAE, VAE, ConvVAE
+from cl_lightning.runtime.seeding import seeded
+
+_POOL_TRIES = 10
+_SMALL_INPUT = 8
+
+
+class Ensgendel(Ensemble):
+    """One VAE for each label, which rehearses its own samples and deletes those that were relabelled.
+
+    `theta`, `epsilon_0` and the VAE's sizes default to the authors' values for the nearest of their domains.
+
+    Args:
+        theta: A wrap is where the wrap function is below this.
+        epsilon_0: Wrap-samples within this Euclidean distance of a contradicting sample are deleted.
+        wrap_samples: N, the number of wrap-samples that a step rehearses on each side. 0 gives `ens`.
+        unlearn: Whether UNCOVER and the deletion happen at all. False gives `ensgen`.
+        vae: "auto", "mlp", "conv", a `VAE` to copy for each label, or a function from input shape to `VAE`.
+        hidden_sizes: The MLP VAE's hidden layers.
+        latent_size: The size of the code.
+        logit_loss: "squared", "absolute" or "bce".
+        logit_weight: The weight of that loss in training.
+        prediction_weight: The weight of the logit's term in prediction; wraps always use 1.
+        rounds: How often UPDATE runs on a task.
+        round_size: How many of the task's samples each round draws.
+        max_epochs: E, the most epochs of one TRAIN.
+        tolerance: TRAIN stops once no more than this share of each group is on the wrong side of theta.
+        batch_size: TRAIN's minibatch.
+        lr: Adam's learning rate.
+    """
+
+    _trained: Tensor
+
+    def __init__(
+        self,
+        *,
+        theta: float | None = None,
+        epsilon_0: float | None = None,
+        wrap_samples: int = 200,
+        unlearn: bool = True,
+        vae: str | VAE | Callable[[tuple[int, ...]], VAE] = "auto",
+        hidden_sizes: Sequence[int] | None = None,
+        latent_size: int | None = None,
+        logit_loss: str = "bce",
+        logit_weight: float = 10.0,
+        prediction_weight: float = 1.0,
+        rounds: int = 10,
+        round_size: int = 256,
+        max_epochs: int = 30,
+        tolerance: float = 0.2,
+        batch_size: int = 128,
+        lr: float = 1e-3,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        # NaN until `build` has seen the inputs.
+        self.theta = math.nan if theta is None else check_number("theta", theta, above=0, at_most=1)
+        self.epsilon_0 = math.nan if epsilon_0 is None else check_number("epsilon_0", epsilon_0, at_least=0)
+        self.wrap_samples = check_count("wrap_samples", wrap_samples)
+        self.unlearn = check_flag("unlearn", unlearn)
+        if hidden_sizes is not None and not (isinstance(hidden_sizes, list | tuple) and hidden_sizes):
+            raise UserError(f"hidden_sizes must be a list such as [250,500]; got {hidden_sizes!r}.")
+        self.hidden_sizes = [check_count("Each of hidden_sizes", n, at_least=1) for n in hidden_sizes or ()]
+        self.latent_size = (
+            None if latent_size is None else check_count("latent_size", latent_size, at_least=1)
+        )
+        self.logit_loss = check_choice("logit_loss", logit_loss, LOGIT_LOSSES)
+        self.logit_weight = check_number("logit_weight", logit_weight, above=0)
+        self.prediction_weight = check_number("prediction_weight", prediction_weight, at_least=0)
+        self.rounds = check_count("rounds", rounds, at_least=1)
+        self.round_size = check_count("round_size", round_size, at_least=1)
+        self.max_epochs = check_count("max_epochs", max_epochs, at_least=1)
+        self.tolerance = check_number("tolerance", tolerance, at_least=0, below=1)
+        self.batch_size = check_count("batch_size", batch_size, at_least=1)
+        self.lr = check_number("lr", lr, above=0)
+        # In a tuple, or a template VAE would be saved as a submodule.
+        self._vae = (vae if callable(vae) else check_choice("vae", vae, ("auto", "mlp", "conv")),)
+        self.units: Any = nn.ModuleList()
+        """The VAEs, by class index."""
+        self.pools: dict[int, Tensor] = {}
+        """While a task is learned, each VAE's wrap-samples from before the task."""
+        self._optimizer: torch.optim.Optimizer | None = None
+        self.register_buffer("_trained", torch.zeros(0, dtype=torch.bool))
+
+    def build(self, inputs: InputSpec) -> None:
+        self._shape, size = inputs.shape, math.prod(inputs.shape)
+        if self._vae == ("auto",):
+            self._vae = ("conv" if ConvVAE.accepts(inputs.shape) and inputs.shape[0] == 3 else "mlp",)
+        if self._vae == ("conv",):
+            theta, epsilon_0 = 0.04, math.sqrt(size / 3072)
+        elif size > _SMALL_INPUT:
+            theta, epsilon_0 = 0.1, 4 * math.sqrt(size / 784)
+        else:
+            theta, epsilon_0 = 0.2, 0.3
+        self.theta = theta if math.isnan(self.theta) else self.theta
+        self.epsilon_0 = epsilon_0 if math.isnan(self.epsilon_0) else self.epsilon_0
+        self.make_unit()  # so that a VAE that cannot take these inputs is refused before training
+
+    def make_unit(self) -> VAE:
+        """A new label's VAE."""
+        (kind,) = self._vae
+        if kind == "conv":
+            return ConvVAE(self._shape, self.latent_size or 128)
+        if isinstance(kind, str):
+            hidden, latent = ((250, 500), 8) if math.prod(self._shape) > _SMALL_INPUT else ((15, 30), 2)
+            return MLPVAE(self._shape, self.hidden_sizes or hidden, self.latent_size or latent)
+        unit = copy.deepcopy(kind) if isinstance(kind, nn.Module) else kind(self._shape)
+        if not isinstance(unit, VAE):
+            raise UserError(f"vae must give a cl_lightning.networks.vae.VAE; got a {type(unit).__name__}.")
+        return unit
+
+    def add_class(self, index: int) -> None:
+        self.units.append(self.make_unit().eval())
+        self._trained = torch.cat([self._trained, self._trained.new_zeros(1)])
+
+    def remove_class(self, index: int) -> None:
+        with seeded(self.seed, "class", index):
+            self.units[index].load_state_dict(self.make_unit().state_dict())
+        self._trained[index] = False
+
+    def assess(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        terms = [wrap_terms(unit, x) for unit in self.units]
+        error, doubt = (torch.stack(term, dim=1) for term in zip(*terms, strict=True))
+        return -(error + self.prediction_weight * doubt), error + doubt < self.theta
+
+    def update(self, task: TaskSamples) -> None:
+        """The authors' UPDATE, one VAE at a time: with the pools frozen, no VAE depends on another."""
+        self._check_range(task.x)
+        live, present = self._live_indices(), task.indices
+        self.pools = {index: self._draw_pool(index) for index in live}
+        rounds = [_some(torch.arange(len(task.y)), self.round_size) for _ in range(self.rounds)]
+
+        def train(index: int) -> Tallies:
+            self._optimizer = torch.optim.Adam(self.units[index].parameters(), self.lr, fused=True)
+            with seeded(self.seed, "unit", self.steps_seen, index, device=task.x.device):
+                return self._run_steps(map(task.select, rounds), [index])
+
+        # Those with samples have most of the work, so they are dealt out first.
+        units = {index: self.units[index].eval() for index in sorted(live, key=lambda i: i not in present)}
+        try:
+            results = train_sharded(units, train, self._trainer.world_size if self._trainer else 1)
+        finally:
+            self.pools, self._optimizer = {}, None
+        self._trained[present] = True
+        self._record_steps({pair: counts for tallies in results for pair, counts in tallies.items()})
+
+    def overlaps(self, index: int, rival: int, task: TaskSamples) -> bool:
+        return self.unlearn and bool((wrap_function(self.units[index], task.of(rival)) < self.theta).any())
+
+    def cover(self, index: int, task: TaskSamples) -> Counts:
+        return self._rehearse(index, task.of(index), task.not_of(index))
+
+    def uncover(self, index: int, rival: int, task: TaskSamples) -> Counts:
+        return self._rehearse(index, task.of(index), task.of(rival))
+
+    def train_unit(self, index: int, positives: Sequence[Tensor], negatives: Sequence[Tensor]) -> Counts:
+        """TRAIN: move the wrap until it holds each group of positives, and no group of negatives."""
+        assert self._optimizer is not None, "TRAIN runs inside update."
+        vae = self.units[index]
+        groups = [(x, True) for x in positives if len(x)] + [(x, False) for x in negatives if len(x)]
+        x, boundary = torch.cat([*positives, *negatives]), sum(map(len, positives))
+        epochs = 0
+        while not (converged := self._separates(vae, groups)) and epochs < self.max_epochs:
+            vae.train()
+            for rows in torch.randperm(len(x)).split(self.batch_size):
+                sides = x[rows[rows < boundary]], x[rows[rows >= boundary]]
+                loss = wrap_loss(vae, *sides, self.logit_loss, self.logit_weight)
+                loss.backward()
+                self._optimizer.step()
+                self._optimizer.zero_grad()
+            vae.eval()
+            epochs += 1
+            if not loss.isfinite():
+                raise UserError(
+                    f"The VAE of label {self.label_of(index)!r} diverged. Scale the inputs to about [0, 1], "
+                    "or lower lr."
+                )
+        return {"converged": int(converged), "epochs": epochs}
+
+    @torch.no_grad()
+    def draw_wrap_samples(self, index: int, draws: int) -> Tensor:
+        """Decode `draws` codes from the prior, and return those results that lie in the wrap."""
+        vae = self.units[index].eval()
+        codes = torch.randn(draws, vae.latent_size).to(self._anchor)
+        samples = torch.cat([vae.decode(part)[0] for part in codes.split(128)])
+        return samples[wrap_function(vae, samples) < self.theta]
+
+    def _draw_pool(self, index: int) -> Tensor:
+        pool = self._anchor.new_zeros(0, *self._shape)
+        if not (self.wrap_samples and self._trained[index]):
+            return pool
+        wanted, drawn = math.ceil(1.5 * self.wrap_samples), 0
+        while len(pool) < wanted and drawn < _POOL_TRIES * wanted:
+            pool, drawn = torch.cat([pool, self.draw_wrap_samples(index, wanted)]), drawn + wanted
+        self.record("wrap_samples", label=self.label_of(index), drawn=drawn, passed=len(pool))
+        if len(pool) == 0:
+            warnings.warn(
+                f"None of {drawn} draws lies in the wrap of label {self.label_of(index)!r}, so this task "
+                f"cannot rehearse it and may forget it. Raise theta (now {self.theta}) or max_epochs.",
+                stacklevel=2,
+            )
+        return pool
+
+    def _rehearse(self, index: int, positives: Tensor, negatives: Tensor) -> Counts:
+        """TRAIN on real samples, and on those wrap-samples that they do not contradict."""
+        others = [pool for other, pool in self.pools.items() if other != index]
+        own = _some(self.pools[index], self.wrap_samples)
+        foreign = _some(torch.cat([own[:0], *others]), self.wrap_samples)
+        drawn = len(own)
+        if self.unlearn:
+            own = subtract_balls(own, negatives, self.epsilon_0)
+            foreign = subtract_balls(foreign, positives, self.epsilon_0)
+        outcome = self.train_unit(index, [positives, own], [negatives, foreign])
+        return {"rehearsed": len(own), "deleted": drawn - len(own), **outcome}
+
+    def _separates(self, vae: VAE, groups: list[tuple[Tensor, bool]]) -> bool:
+        """The stop test. It moves a failing group to the front, as that is likely to fail next time too."""
+        for place, (x, inside) in enumerate(groups):
+            wrong = 0
+            for part in x.split(64):
+                wrong += int(((wrap_function(vae, part) < self.theta) != inside).sum())
+                if wrong > self.tolerance * len(x):
+                    groups.insert(0, groups.pop(place))
+                    return False
+        return True
+
+    def _check_range(self, x: Tensor) -> None:
+        low, high = (float(bound) for bound in x.aminmax())
+        found = f"The inputs range from {low:.3g} to {high:.3g}"
+        allowed = self.units[0].input_range
+        if allowed and not allowed[0] <= low <= high <= allowed[1]:
+            raise UserError(
+                f"{found}, but the VAE expects {list(allowed)}. Scale them, or pass uint8 pixels."
+            )
+        if len(self._shape) == 3 and not allowed and not 0 <= low <= high <= 1:
+            warnings.warn(
+                f"{found}, but the usual theta and epsilon_0 are for pixels in [0, 1]. Scale the inputs, "
+                "pass uint8, or set both to suit.",
+                stacklevel=2,
+            )
+
+
+def _some(x: Tensor, count: int) -> Tensor:
+    return x[torch.randperm(len(x))[:count]]

@@ -1,0 +1,280 @@
+"""An ensemble whose wraps are made of frozen parts, and whose thresholds come from the data."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from cl_lightning.contract import InputSpec
+from cl_lightning.errors import UserError, check_count, check_flag, check_number
+from cl_lightning.learners.ensemble._grouping import k_means, outvoted
+from cl_lightning.learners.ensemble.comparisons import covered_share, margin, same_distribution
+from cl_lightning.learners.ensemble.controller import Counts, Ensemble, TaskSamples
+from cl_lightning.learners.ensemble.part import Part, fit_part
+from cl_lightning.networks.features import FeatureSpec, build_features
+from cl_lightning.networks.growing import GrowingList
+
+_LEAST_TO_UNCOVER = 5
+_LEAST_TO_SPLIT = 40
+_SPLIT_GAIN = 0.1
+_LEAST_REVISED, _LEAST_REVISED_SHARE = 10, 0.07  # fewer are taken for label noise
+_CLEAR_GAP = 0.3
+_RULED_OUT = 1e4
+
+
+class _Fit(NamedTuple):
+    """A part, the task's samples in it, and their held-out costs."""
+
+    part: Part
+    x: Tensor
+    costs: Tensor
+
+    def gaps(self, old: Part) -> Tensor:
+        """Above 0 for the samples that `old` would win."""
+        return self.costs - old(self.x)
+
+
+class EnsgendelPlus(Ensemble):
+    """COVER adds frozen parts to a label's wrap; UNCOVER masks or drops the parts that they contradict.
+
+    Nothing is retrained or rehearsed, so an old subclass does not erode, and no sample is stored. The best
+    score of a row says how deep the input lies in the winning wrap: it is below 0 outside.
+
+    Args:
+        features: The fixed map into the space of the wraps: "auto", or whatever `build_features` takes.
+        rank: The most principal axes of a part.
+        max_parts: The most parts of one label. Past it, a superseded part is dropped, or else two merge.
+        coverage: The share of its held-out samples that a part's wrap holds, for strict prediction.
+        unlearn: Whether UNCOVER happens.
+        split: Whether a label's samples in one task may become several parts.
+        denoise: Whether samples are left out when their neighbours in the task deny their label.
+    """
+
+    features: Any
+
+    def __init__(
+        self,
+        *,
+        features: FeatureSpec = "auto",
+        rank: int = 100,
+        max_parts: int = 8,
+        coverage: float = 0.98,
+        unlearn: bool = True,
+        split: bool = True,
+        denoise: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.features = features
+        self.rank = check_count("rank", rank, at_least=1)
+        self.max_parts = check_count("max_parts", max_parts, at_least=1)
+        self.coverage = check_number("coverage", coverage, above=0, at_most=1)
+        self.unlearn = check_flag("unlearn", unlearn)
+        self.split = check_flag("split", split)
+        self.denoise = check_flag("denoise", denoise)
+        self.parts: Any = GrowingList(Part)
+        """Every label's parts, oldest first."""
+        self._fits: list[_Fit] = []
+
+    def build(self, inputs: InputSpec) -> None:
+        spec = self.features
+        if spec == "auto":
+            spec = "identity"
+            if inputs.is_image and min(inputs.shape[1:]) >= 16:
+                spec = "random_filters" if inputs.shape[0] == 1 else "whitened_patches"
+        self.features = build_features(spec, inputs.shape)
+
+    def remove_class(self, index: int) -> None:
+        for part in self.parts_of(index):
+            self._drop(part)
+
+    def parts_of(self, index: int) -> list[Part]:
+        return [part for part in self.parts if part.index == index]
+
+    def embed(self, x: Tensor) -> Tensor:
+        return self.features(self.preprocess(x))
+
+    def assess(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        costs = {part.key: part(x) for part in self.parts}
+        ruled_out = torch.full_like(x[:, 0], _RULED_OUT)
+        lowest, depth = [ruled_out] * self.num_classes, [-ruled_out] * self.num_classes
+        for part in self.parts:
+            cost = costs[part.key]
+            own_depth = part.radius - cost
+            if part.margins:
+                margins = cost.new_tensor(list(part.margins.values()))
+                rivals = torch.stack([costs[key] for key in part.margins], dim=1)
+                penalty = torch.where(rivals < cost[:, None] + margins, margins, 0).amax(dim=1)
+                cost, own_depth = cost + penalty, torch.where(penalty > 0, -ruled_out, own_depth)
+            lowest[part.index] = torch.minimum(lowest[part.index], cost)
+            depth[part.index] = torch.maximum(depth[part.index], own_depth)
+        cost, depths = torch.stack(lowest, dim=1), torch.stack(depth, dim=1)
+        best, winner = cost.min(dim=1, keepdim=True)
+        scores = depths.gather(1, winner) - (cost - best)
+        return scores.masked_fill(cost >= _RULED_OUT, -torch.inf), depths >= 0
+
+    def learn(self, x: Tensor, y: Tensor) -> None:
+        if not self.parts and self.features.warmup:
+            self.features.fit(self.preprocess(x[: self.features.warmup]))
+        super().learn(x, y)
+
+    @torch.no_grad()
+    def update(self, task: TaskSamples) -> None:
+        if not task.x.square().sum().isfinite():
+            raise UserError("The features are not finite, or too large to square. Scale the inputs.")
+        if self.denoise and (noise := outvoted(task.x, task.y)).any():
+            for index in task.y[noise].unique().tolist():
+                left_out, given = int(noise[task.y == index].sum()), int((task.y == index).sum())
+                self.record("denoise", label=self.label_of(index), left_out=left_out, samples=given)
+            task = task.select(~noise)
+        try:
+            super().update(task)
+        finally:
+            self._fits = []
+
+    def schedule(self, task: TaskSamples, indices: Sequence[int]) -> list[tuple[int, int]]:
+        """All COVERs come first, because a margin is measured against the part that COVER adds."""
+        return sorted(super().schedule(task, indices), key=lambda step: step[0] != step[1])
+
+    def cover(self, index: int, task: TaskSamples) -> Counts:
+        counts = {"samples": len(task.of(index)), "added": 0, "merged": 0, "dropped": 0}
+        for fit in self._divide(index, self._fit(task.of(index))):
+            own = [part for part in self.parts_of(index) if part.step < self.steps_seen]
+            host = next((part for part in own if same_distribution(part, fit.part)), None)
+            if host is None and len(self.parts_of(index)) >= self.max_parts:
+                if self._drop_superseded(own, fit.part):
+                    counts["dropped"] += 1
+                else:
+                    host = min(own, key=lambda part: (len(part.margins), float(part(fit.x).mean())))
+            counts["added" if host is None else "merged"] += 1
+            self._add(index, fit if host is None else self._fit(fit.x, host), host)
+        return counts
+
+    def overlaps(self, index: int, rival: int, task: TaskSamples) -> bool:
+        return any(
+            margin(fit.gaps(old), old, fit.part) > 0 or _replaces(fit, old)
+            for old, fit in self._contests(index, rival)
+        )
+
+    def uncover(self, index: int, rival: int, task: TaskSamples) -> Counts:
+        counts = {"masked": 0, "dropped": 0, "contested": 0}
+        for old, fit in self._contests(index, rival):
+            if old not in self.parts:
+                continue
+            gaps = fit.gaps(old)
+            if _replaces(fit, old):
+                self._drop(old)
+                counts["dropped"] += 1
+            elif (needed := margin(gaps, old, fit.part)) > 0:
+                old.margins[fit.part.key] = max(needed, old.margins.get(fit.part.key, 0))
+                fit.part.margins.pop(old.key, None)  # inherited from a host; the later word counts
+                counts["masked"] += 1
+            else:
+                continue
+            counts["contested"] += int((gaps >= 0).sum())
+        return counts
+
+    def _contests(self, index: int, rival: int) -> list[tuple[Part, _Fit]]:
+        """Each part of class `index` that holds older samples, with each new part of class `rival`."""
+        if not self.unlearn:
+            return []
+        fresh = [fit.part for fit in self._fits if fit.part.count == len(fit.x)]
+        rivals = [fit for fit in self._fits if fit.part.index == rival and len(fit.x) >= _LEAST_TO_UNCOVER]
+        return [(old, fit) for old in self.parts_of(index) if old not in fresh for fit in rivals]
+
+    def _fit(self, x: Tensor, host: Part | None = None) -> _Fit:
+        part, costs = fit_part(x, self.rank, self.coverage, host)
+        return _Fit(part, x, costs)
+
+    def _divide(self, index: int, whole: _Fit) -> list[_Fit]:
+        """Split off a small revised subclass, which a margin for the whole would miss; then any clusters."""
+        if not self.split or self.max_parts == 1:
+            return [whole]
+        fits = self._set_apart_revised(index, whole) or [whole]
+        done: list[_Fit] = []
+        while fits and len(done) + len(fits) < max(2, self.max_parts // 2):
+            fit = fits.pop(0)
+            if halves := self._halve(fit):
+                fits += halves
+            else:
+                done.append(fit)
+        return done + fits
+
+    def _set_apart_revised(self, index: int, whole: _Fit) -> list[_Fit]:
+        """Two parts in place of one, if a minority of the samples clearly lies in another label's wrap."""
+        rivals = [old for old in self.parts if old.index != index and old.step < self.steps_seen]
+        if not rivals:
+            return []
+        x, count = whole.x, len(whole.x)
+        rival_costs = torch.stack([old(x) for old in rivals]).amin(dim=0)
+        lost = whole.costs > rival_costs
+        if not max(_LEAST_REVISED, _LEAST_REVISED_SHARE * count / 2) <= lost.sum() <= count / 3:
+            return []
+        # Fitted without them, the new part misses a revised subclass by far, and mere stragglers by little.
+        rest = self._fit(x[~lost])
+        gaps = rest.part(x).masked_scatter(~lost, rest.costs) - rival_costs
+        revised = gaps > 0
+        if not max(_LEAST_REVISED, _LEAST_REVISED_SHARE * count) <= revised.sum() <= count / 2:
+            return []
+        if gaps[revised].median() < max(_CLEAR_GAP, -gaps[~revised].median() / 2):
+            return []
+        revised = gaps > gaps[revised].median() / 4
+        return [self._fit(x[~revised]), self._fit(x[revised])]
+
+    def _halve(self, whole: _Fit) -> list[_Fit]:
+        """Two parts in place of one, if they describe held-out samples clearly better; else none."""
+        x = whole.x
+        # Above `rank` dimensions a part holds several subclasses well enough, and halves only lose samples.
+        if len(x) < 2 * _LEAST_TO_SPLIT or x.shape[1] > self.rank:
+            return []
+        side = k_means((x - whole.part.mean) @ whole.part.directions.T, 2, x.new_ones(len(x)))[2] == 0
+        if min(side.sum(), (~side).sum()) < _LEAST_TO_SPLIT:
+            return []
+        halves = [self._fit(x[side]), self._fit(x[~side])]
+        before = whole.costs.mean() + whole.part.credit
+        after = torch.cat([half.costs + half.part.credit for half in halves]).mean()
+        # Naming the half takes one bit, which in units of cost is 2 log 2 / dimensions.
+        return halves if before - after > _SPLIT_GAIN + 2 * math.log(2) / x.shape[1] else []
+
+    def _add(self, index: int, fit: _Fit, host: Part | None) -> None:
+        part = fit.part
+        part.index, part.step = index, self.steps_seen
+        if host is None:
+            part.key = 1 + max((other.key for other in self.parts), default=0)
+        else:
+            part.key = host.key
+            # The host's masks stay, as far as they leave the new samples alone.
+            for other in self.parts:
+                if other.key in host.margins and (spare := -float(fit.gaps(other).quantile(0.95))) > 0:
+                    part.margins[other.key] = min(host.margins[other.key], spare)
+            del self.parts[list(self.parts).index(host)]
+        self.parts.append(part)
+        self._fits.append(fit)
+
+    def _drop_superseded(self, candidates: list[Part], incoming: Part) -> bool:
+        """Drop the candidate that newer parts, of any label, cover best, if they cover nearly all of it."""
+        shares = [
+            covered_share(old, [incoming, *(part for part in self.parts if part.step > old.step)])
+            for old in candidates
+        ]
+        if max(shares) >= 0.75:
+            self._drop(candidates[shares.index(max(shares))])
+        return max(shares) >= 0.75
+
+    def _drop(self, part: Part) -> None:
+        del self.parts[list(self.parts).index(part)]
+        self._fits = [fit for fit in self._fits if fit.part is not part]
+        for other in self.parts:
+            other.margins.pop(part.key, None)
+
+
+def _replaces(fit: _Fit, old: Part) -> bool:
+    """Whether the new samples are the old part's own over again, with enough of both to be sure."""
+    return (
+        1 / old.count + 1 / len(fit.x) <= 0.025
+        and old.step < fit.part.step
+        and same_distribution(old, fit.part)
+        and bool((fit.gaps(old) >= 0).float().mean() >= 0.3)
+    )

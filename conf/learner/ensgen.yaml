@@ -1,0 +1,6 @@
+# ensgendel without UNCOVER.
+defaults:
+  - ensgendel
+  - _self_
+
+unlearn: false

@@ -1,0 +1,10 @@
+_target_: cl_lightning.learners.EnsgendelPlus
+features: ${tuned:auto}
+rank: 100
+max_parts: 8
+strict: false
+coverage: 0.98
+unlearn: true
+split: true
+denoise: true
+max_task_samples: 20000
