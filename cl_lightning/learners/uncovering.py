@@ -56,7 +56,7 @@ class Uncovering(ReplayLearner):
         (spec,) = self._space_spec
         self._images = inputs.is_image or (len(inputs.shape) == 2 and inputs.dtype == "uint8")
         if spec == "auto":
-            spec = "edges" if self._images and min(inputs.shape[-2:]) > 8 else "identity"
+            spec = "edges" if self._images and min(inputs.shape[-2:]) >= 8 else "identity"
         with seeded(self.seed, "space"):
             self.space = build_features(spec, inputs.shape)
 
@@ -100,7 +100,7 @@ class Uncovering(ReplayLearner):
     @torch.no_grad()
     def _describe(self, x: Tensor) -> Tensor:
         x = self.preprocess(x)
-        if self.space.warmup and len(self.detector.recent_y) == 0:
+        if self.space.warmup and len(self.detector.recent) + len(self.detector.exemplars) == 0:
             with seeded(self.seed, "space"):
                 self.space.fit(x)
         return self.space(x)

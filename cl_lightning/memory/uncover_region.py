@@ -18,12 +18,13 @@ _COMPONENTS = 48
 _NEIGHBOURS = 7
 _REFERENCES = 10
 _RIDGE = 0.3
-_SEED_LEVELS = (0.15, 0.25, 0.35, 0.45, 0.55)
+_SEED_LEVELS = (0.05, 0.15, 0.25, 0.35, 0.45, 0.55)
 _ROUNDS = 4
+_KIN = 15
 _MIN_SIDE = 5  # old points, and fresh ones, that a region needs
 _MIN_CONTACTS = 2
 _MIN_OUTSIDE = 10
-_WHOLE_POOL_MARGIN = 0.09  # stricter by this much when nothing lies outside, and so (1) says nothing
+_WHOLE_POOL_MARGIN = 0.1
 _MAX_POINTS = (300, 250, 150)  # old, fresh, others
 
 
@@ -38,19 +39,31 @@ class Region(NamedTuple):
     """The share of the membership's variance that a point's surroundings do not explain."""
 
 
-def leave_one_out(kernel: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
-    """Kernel ridge regression, as two matrices that act on the targets.
+def ridge_inverse(squared_distances: Tensor) -> Tensor:
+    """The matrix that takes targets to the weights of a ridge regression with a Gaussian kernel."""
+    kernel = _gaussian(squared_distances, squared_distances.mean())
+    kernel.diagonal().add_(_RIDGE)
+    return torch.cholesky_inverse(torch.linalg.cholesky(kernel))
 
-    The first gives each point's prediction from all the other points, and the second the dual weights.
+
+def held_out(inverse: Tensor, squared_distances: Tensor, neighbours: int = 0) -> Tensor:
+    """The matrix that takes targets to each point's prediction from a fit without it and its neighbours."""
+    if neighbours == 0:
+        return torch.eye(len(inverse)) - inverse / inverse.diagonal()[:, None]
+    left_out = squared_distances.clone().fill_diagonal_(-1).topk(neighbours + 1, largest=False).indices
+    blocks = inverse[left_out[:, :, None], left_out[:, None]]
+    mixture = torch.zeros_like(inverse).scatter_(1, left_out, torch.linalg.inv(blocks)[:, 0])
+    return torch.eye(len(inverse)) - mixture @ inverse
+
+
+def separability(squared_distances: Tensor, fresh: Tensor, kin: int) -> float:
+    """How well the points marked `fresh` can be told from the rest; see `Region`.
+
+    Up to `kin` neighbours of a point are held out with it. Samples from one writer or one photo session
+    arrive together, and would give each other's age away.
     """
-    identity = torch.eye(len(kernel), dtype=kernel.dtype)
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(kernel + ridge * identity))
-    return identity - inverse / inverse.diagonal()[:, None], inverse
-
-
-def separability(squared_distances: Tensor, fresh: Tensor) -> float:
-    """How well the points marked `fresh` can be told from the rest; see `Region`."""
-    predict, _ = leave_one_out(_gaussian(squared_distances, squared_distances.mean()), _RIDGE)
+    kin = min(kin, int(fresh.sum()) // 3, int((~fresh).sum()) // 3)
+    predict = held_out(ridge_inverse(squared_distances), squared_distances, kin)
     scores = predict @ (fresh.float() - fresh.float().mean())
     wins = scores[fresh, None] > scores[~fresh]
     return wins.float().mean().item() + math.sqrt((len(fresh) + 1) / (12 * wins.numel()))
@@ -70,7 +83,8 @@ def shared_region(
     spread = _spreading(features[pool])
     points = spread(features[pool])
     distances = torch.cdist(points, points).square()
-    predict, to_weights = leave_one_out(_gaussian(distances, distances.mean()), _RIDGE)
+    inverse = ridge_inverse(distances)
+    predict = held_out(inverse, distances)
 
     candidates = _seeds(distances, predict, old, fresh)
     for _ in range(_ROUNDS):
@@ -80,18 +94,24 @@ def shared_region(
         if min(int((inside & old).sum()), int((inside & fresh).sum())) < _MIN_SIDE:
             continue
         target, contested = inside.float(), inside & (old | fresh)
-        has_outside = int((~inside).sum()) >= _MIN_OUTSIDE
-        blur = ((predict @ target - target).square().mean() / target.var()).item() if has_outside else 0.0
+        if int((~inside).sum()) >= _MIN_OUTSIDE:
+            blur, kin, limit = (
+                ((predict @ target - target).square().mean() / target.var()).item(),
+                _KIN,
+                max_separability,
+            )
+        else:  # With nothing outside, (1) says nothing, and (2) must be strict.
+            blur, kin, limit = 0.0, 0, max_separability - _WHOLE_POOL_MARGIN
         if blur <= max_blur:
-            apart = separability(distances[contested][:, contested], fresh[contested])
-            if apart <= max_separability - (0 if has_outside else _WHOLE_POOL_MARGIN):
+            apart = separability(distances[contested][:, contested], fresh[contested], kin)
+            if apart <= limit:
                 passed.append((target, apart, blur))
     if not passed:
         return None
     # Below 0.6, differences in separability are chance.
     target, apart, blur = min(passed, key=lambda found: max(found[1], 0.6) + found[2])
     membership = _gaussian(torch.cdist(spread(features), points).square(), distances.mean()) @ (
-        to_weights @ target
+        inverse @ target
     )
     membership[pool] = predict @ target
     return Region(membership, apart, blur)
