@@ -79,4 +79,6 @@ def save(name: str, figures: dict[str, Any]) -> None:
     command = " ".join(["python", f"benchmarks/{Path(sys.argv[0]).name}", *sys.argv[1:]])
     about = {"hardware": describe_hardware(torch.device("cpu")), "versions": describe_versions()}
     print(json.dumps(figures, indent=1))
-    (RESULTS / f"{name}.json").write_text(json.dumps({"command": command, **figures, **about}, indent=1) + "\n")
+    (RESULTS / f"{name}.json").write_text(
+        json.dumps({"command": command, **figures, **about}, indent=1) + "\n"
+    )

@@ -68,7 +68,7 @@ class StreamSource(Protocol):
     position: Position
 
     def open(self, demand: Demand) -> tuple[InputSpec, Sequence[Label] | None]:
-        """Get ready for a learner, or refuse it. Returns the inputs' form and, if known, all labels to come."""
+        """Get ready for a learner, or refuse it. Returns the inputs' form and, if known, the labels."""
 
     def stream_state(self) -> dict[str, Any]:
         """The scenario's part of a checkpoint."""

@@ -34,7 +34,8 @@ def construct(cls: Any, section: str, arguments: dict[str, Any], **if_accepted: 
     arguments = {**{key: value for key, value in if_accepted.items() if key in accepted}, **arguments}
     for key in arguments.keys() - accepted.keys():
         raise UserError(
-            f"There is no key {section}.{key}.{suggestion(key, accepted)} The keys are: {', '.join(accepted)}."
+            f"There is no key {section}.{key}.{suggestion(key, accepted)} "
+            f"The keys are: {', '.join(accepted)}."
         )
     for key in accepted.keys() - arguments.keys():
         if inspect.signature(cls.__init__).parameters.get(key) and accepted[key] is inspect.Parameter.empty:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 
-# Inside the package once installed, and beside it in a checkout. `pkg://` fails when a checkout shadows an install.
+# Inside the package once installed, and beside it in a checkout.
+# Hydra's `pkg://` would fail where a checkout shadows an install.
 CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 

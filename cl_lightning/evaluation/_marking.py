@@ -90,7 +90,7 @@ class Marking:
         }
 
     def over_time(self, initial: Record, records: list[Record], window: int) -> dict[str, Any]:
-        """The metrics that compare evaluations. Revised subclasses are left out of all kinds of forgetting."""
+        """The metrics that compare evaluations. Revised subclasses are left out of all forgetting."""
         revised = set().union(*self.revisions)
         stable = [group - revised for group in self._groups]
         ends = [record for record in records if record["task_end"]]

@@ -34,7 +34,7 @@ class Answers:
 def collect_answers(
     learner: Learner, scenario: Scenario, split: str, subclasses: Collection[int], world: tuple[int, int]
 ) -> Answers:
-    """Predict the held-out samples of `subclasses`. Rank `world[0]` of `world[1]` takes its share of chunks."""
+    """Predict the held-out samples of `subclasses`. Rank `world[0]` of `world[1]` takes its share."""
     samples, rows = scenario.held_out(split)
     rows = rows[np.isin(samples.subclasses[rows], list(subclasses))]
     chunks = [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)][world[0] :: world[1]]

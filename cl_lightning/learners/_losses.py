@@ -22,7 +22,8 @@ class RecentLosses:
         if self._losses and not (finite := torch.stack(self._losses).isfinite()).all():
             first = finite.tolist().index(False)
             raise UserError(
-                f"The loss became {self._losses[first].item()} at step {self._steps[first]}. {DIVERGENCE_ADVICE}"
+                f"The loss became {self._losses[first].item()} at step {self._steps[first]}. "
+                + DIVERGENCE_ADVICE
             )
 
     def pop_mean(self) -> float | None:

@@ -69,7 +69,7 @@ class Persistent(LightningModule):
         matches = [found for found in _family(cls) if found.__name__ == header["learner"]]
         if not matches:
             raise UserError(
-                f"{checkpoint_path} holds a {header['learner']}, which is not a known kind of {cls.__name__}. "
+                f"{checkpoint_path} holds a {header['learner']}, which is no known {cls.__name__}. "
                 f"Call {header['learner']}.load_from_checkpoint."
             )
         if missing := [name for name in header["own_modules"] if name not in kwargs]:
@@ -90,7 +90,7 @@ class Persistent(LightningModule):
         except RuntimeError as error:
             detail = " ".join(str(error).split())[:300]
             raise UserError(
-                f"The checkpoint does not fit this learner; keep the settings that shape its networks. {detail}"
+                f"The checkpoint does not fit this learner; keep its networks' settings. {detail}"
             ) from None
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -153,7 +153,7 @@ class Learner(Persistent, StreamModule):
             self._build(inputs)
         elif (inputs.shape, inputs.dtype) != (self.inputs.shape, self.inputs.dtype):
             raise UserError(
-                f"The learner has learned from {self.inputs.dtype} inputs of shape {list(self.inputs.shape)}, "
+                f"The learner knows {self.inputs.dtype} inputs of shape {list(self.inputs.shape)}, "
                 f"and these are {inputs.dtype} of shape {list(inputs.shape)}. "
                 "Bring them into the same form, or start a new learner."
             )
@@ -190,9 +190,12 @@ class Learner(Persistent, StreamModule):
         device = self._anchor.device
         self.eval()
         try:
-            with torch.no_grad(), torch.autocast(device.type, enabled=False):
-                with seeded(self.seed, "predict", device=device):
-                    yield
+            with (
+                torch.no_grad(),
+                torch.autocast(device.type, enabled=False),
+                seeded(self.seed, "predict", device=device),
+            ):
+                yield
         finally:
             for module, training in modes.items():
                 module.training = training

@@ -62,6 +62,7 @@ def _against(results: dict[str, Any], key: str, baseline_key: str, baseline: str
 
 def _describe(drift: dict[str, Any]) -> str:
     return (
-        f"{', '.join(drift['subclasses'][:_MAX_LISTED])}: {percent(drift['accuracy_after'])} get the new label, "
+        f"{', '.join(drift['subclasses'][:_MAX_LISTED])}: "
+        f"{percent(drift['accuracy_after'])} get the new label, "
         f"{percent(drift['old_label_share'])} the old one"
     )

@@ -1,4 +1,4 @@
-"""The part of a scenario that talks to Lightning: one `fit` is one pass, and the position is the scenario's."""
+"""The part of a scenario that talks to Lightning: one `fit` is one pass, from a position that it owns."""
 
 import warnings
 from typing import Any
@@ -41,7 +41,7 @@ class StreamDataModule(LightningDataModule):
             raise UserError("limit_train_batches cannot shorten a stream. Use max_steps or samples_per_task.")
         if trainer.min_steps:
             raise UserError("A stream is learned once, so min_steps cannot be met. Leave it out.")
-        # Lightning 2.6 trips a deprecation in torch with any data at all, and the user can do nothing about it.
+        # Lightning 2.6 trips a deprecation in torch with any data at all; the user cannot help it.
         warnings.filterwarnings("ignore", message=r"`isinstance\(treespec, LeafSpec\)` is deprecated")
         trainer.should_stop = False
         trainer.fit_loop.min_epochs = 0

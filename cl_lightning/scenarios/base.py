@@ -185,10 +185,10 @@ class Scenario(StreamDataModule):
         """On the GPU, if there is one and they take no more than a quarter of its free memory."""
         samples = self.curriculum.source.train
         device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
-        if device.type == "cuda" and isinstance(samples.inputs, Tensor):
-            if 4 * samples.inputs.nbytes <= torch.cuda.mem_get_info(device)[0]:
-                return replace(samples, inputs=samples.inputs.to(device))
-        return samples
+        if device.type != "cuda" or not isinstance(samples.inputs, Tensor):
+            return samples
+        fits = 4 * samples.inputs.nbytes <= torch.cuda.mem_get_info(device)[0]
+        return replace(samples, inputs=samples.inputs.to(device)) if fits else samples
 
     def _identity(self) -> dict[str, Any]:
         settings = {name: getattr(self, name) for name in ("batch_size", "paradigm", "epochs", "rotation")}

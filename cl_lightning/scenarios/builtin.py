@@ -84,7 +84,7 @@ class SplitScenario(_BuiltInScenario):
 
 
 class ImbalancedScenario(SplitScenario):
-    """The stream S(Ti): task `long_task`, counted from 1, has `long_size` samples, and the others `short_size`."""
+    """The stream S(Ti): task `long_task` (from 1) has `long_size` samples, and the others `short_size`."""
 
     def __init__(
         self, source: str | Source, *, long_task: int = 1, long_size: int, short_size: int, **options: Any
@@ -125,7 +125,8 @@ class CustomScenario(_BuiltInScenario):
         super().__init__(source, **options)
         if not (isinstance(tasks, Sequence) and tasks and all(isinstance(t, Mapping) and t for t in tasks)):
             raise UserError(
-                f"tasks must be a list of subclass:label maps, such as [{{1:0,7:1}},{{9:1,7:0}}]; got {tasks!r}."
+                "tasks must be a list of subclass:label maps, such as [{1:0,7:1},{9:1,7:0}]; "
+                f"got {tasks!r}."
             )
         shares = [None] * len(tasks) if shares is None else shares
         if not (isinstance(shares, Sequence) and len(shares) == len(tasks)) or not all(

@@ -158,7 +158,18 @@ def test_every_shipped_scenario_fits_its_source(name):
     config = compose(f"scenario={name}")
     source = numbered(100 if "cifar100" in name else 10, each=2)
     if config["scenario"]["source"] == "cifar10":
-        source.subclass_names[:] = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
+        source.subclass_names[:] = [
+            "airplane",
+            "automobile",
+            "bird",
+            "cat",
+            "deer",
+            "dog",
+            "frog",
+            "horse",
+            "ship",
+            "truck",
+        ]
     if config["scenario"]["source"] != "gauss":
         config["scenario"]["source"] = source
     tasks = build_scenario(config).tasks

@@ -1,0 +1,54 @@
+import statistics
+from pathlib import Path
+
+import pytest
+
+from cl_lightning.cli import _train
+from cl_lightning.cli._sweep import free_device
+from cl_lightning.reporting import RunFolder
+
+QUICK = ["-m", "scenario.samples_per_task=20", "learner.hidden_sizes=[16]", "output_dir=sweep"]
+
+
+def accuracies():
+    runs = [run.read_results() for run in RunFolder.below("sweep")]
+    return {(run["settings"]["learner"]["momentum"], run["seed"]): run["accuracy"] for run in runs}
+
+
+def test_a_sweep_ends_in_a_table_survives_a_failed_job_and_then_does_only_what_is_missing(cli):
+    first = cli(*QUICK, "learner.momentum=1.5,0.5", "seed=0,1")
+    assert first.code == 1
+    assert "2 of the sweep's jobs failed" in first.err
+    assert "momentum must be a number" in first.err
+    stamps = {file: file.stat().st_mtime_ns for file in Path("sweep").rglob("last.ckpt")}
+    assert len(stamps) == 2
+
+    second = cli(*QUICK, "seed=0,1", "learner.momentum=0.9,0.5")
+    assert second.code == 0
+    assert {file: file.stat().st_mtime_ns for file in stamps} == stamps
+    for momentum in (0.5, 0.9):
+        values = [100 * accuracies()[momentum, seed] for seed in (0, 1)]
+        row = next(
+            line
+            for line in second.out.splitlines()
+            if line.split()[:4] == ["cope", "split_digits", str(momentum), "2"]
+        )
+        assert f"{statistics.mean(values):.2f} ± {statistics.stdev(values):.2f}" in row
+
+
+@pytest.mark.parametrize("validation", [0, 0.2])
+def test_a_job_returns_the_validation_score_and_never_the_test_score(cli, monkeypatch, validation):
+    returned, run_job = [], _train.run_job
+    monkeypatch.setattr(_train, "run_job", lambda config: returned.append(run_job(config)))
+    cli(*QUICK, f"scenario.validation={validation}")
+    (results,) = [run.read_results() for run in RunFolder.below("sweep")]
+    assert returned == [results["validation_accuracy"]] != [results["accuracy"]]
+    assert (returned[0] is None) == (validation == 0)
+
+
+def test_jobs_side_by_side_take_different_devices(tmp_path):
+    with free_device(tmp_path, 2) as first:
+        with free_device(tmp_path, 2) as second:
+            assert (first, second) == (0, 1)
+        with free_device(tmp_path, 2) as third, free_device(tmp_path, 0) as none:
+            assert (third, none) == (1, None)

@@ -1,0 +1,59 @@
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from lightning_fabric.plugins.environments.lightning import find_free_network_port
+from runtime import two_ranks
+
+from cl_lightning.testing import assert_same_state
+from support import ROOT
+
+pytestmark = pytest.mark.xdist_group("ranks")
+
+
+@pytest.fixture(scope="module")
+def ranks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    environment = {
+        **os.environ,
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(find_free_network_port()),
+        "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")]),
+    }
+    command = [sys.executable, two_ranks.__file__, str(folder)]
+    processes = [
+        subprocess.Popen(command, env={**environment, "LOCAL_RANK": rank}, cwd=folder) for rank in "01"
+    ]
+    try:
+        assert [process.wait(timeout=900) for process in processes] == [0, 0]
+    finally:
+        for process in processes:
+            process.kill()
+    return [torch.load(folder / f"{rank}.pt") for rank in (0, 1)]
+
+
+@pytest.mark.parametrize("case", two_ranks.CASES)
+def test_two_ranks_are_identical_and_equal_one_process(ranks, case):
+    alone = two_ranks.run_case(case)
+    assert_same_state(ranks[0][case]["state"], ranks[1][case]["state"])
+    assert_same_state(ranks[0][case]["state"], alone["state"], tolerance=1e-9)
+    # The confusion counts are in there, so no test sample was counted twice.
+    assert ranks[0][case]["results"] == ranks[1][case]["results"] == alone["results"]
+
+
+def test_the_forward_pass_is_sharded_where_that_is_exact(ranks):
+    assert ranks[1]["late class"]["rows"] == [5, 5, 5, 5, 1, 1]
+    assert ranks[1]["batch norm"]["rows"] == ranks[1]["dropout"]["rows"] == [10, 20, 2]
+
+
+def test_a_signal_to_one_rank_stops_both_and_they_resume_exactly(ranks):
+    for rank in ranks:
+        assert_same_state(rank["resumed"]["state"], rank["cope"]["state"])
+
+
+def test_ranks_that_disagree_stop_with_the_reason(ranks):
+    for rank in ranks:
+        assert "learner.momentum was 0.5 and is now 0.6" in rank["other momentum"]
+        assert "scenario.seed was 0 and is now 1" in rank["other seed"]
