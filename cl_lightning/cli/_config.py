@@ -51,7 +51,8 @@ def resolve(composed: DictConfig) -> Config:
     if missing := sorted(OmegaConf.missing_keys(composed)):
         raise UserError(f"{' and '.join(missing)} must be set. Add {missing[0]}=... to the command.")
     config: Any = OmegaConf.to_container(composed, resolve=True)
-    config["learner"].pop("_tuned_", None)
+    for table in ("_tuned_", "_scenario_"):
+        config["learner"].pop(table, None)
     choices = HydraConfig.get().runtime.choices
     for group in ("learner", "scenario"):
         config[group] = {"_name_": choices[group], **config[group]}

@@ -3,9 +3,9 @@ batch_size: 10
 paradigm: class
 samples_per_task: null
 validation: 0.0
-epochs: 1
+epochs: ${oc.select:learner._scenario_.epochs,1}  # the iid references bring their own
 shuffle: true
-iid: false
+iid: ${oc.select:learner._scenario_.iid,false}
 blur: 0.0
 label_noise: 0.0
 ramp: 0
