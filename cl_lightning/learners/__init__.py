@@ -6,6 +6,10 @@ from cl_lightning.learners.cope_uncover import CoPEUncover
 from cl_lightning.learners.ensemble import Ensemble, Ensgendel, EnsgendelPlus
 from cl_lightning.learners.er_ace import ERACE
 from cl_lightning.learners.finetune import Finetune
+from cl_lightning.learners.gem import GEM
+from cl_lightning.learners.gss import GSS
+from cl_lightning.learners.icarl import ICaRL
+from cl_lightning.learners.mir import MIR
 from cl_lightning.learners.network import NetworkLearner
 from cl_lightning.learners.ppp import ppp_loss
 from cl_lightning.learners.replay import ReplayLearner
@@ -15,6 +19,9 @@ from cl_lightning.learners.uncovering import Uncovering
 
 __all__ = [
     "ERACE",
+    "GEM",
+    "GSS",
+    "MIR",
     "SLDA",
     "CoPE",
     "CoPECE",
@@ -23,6 +30,7 @@ __all__ = [
     "Ensgendel",
     "EnsgendelPlus",
     "Finetune",
+    "ICaRL",
     "Learner",
     "NetworkLearner",
     "ReplayLearner",
