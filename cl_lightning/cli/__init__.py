@@ -11,6 +11,7 @@ from cl_lightning.errors import UserError, suggestion
 
 COMMANDS = {
     "evaluate": "score a run's latest checkpoint, also while the run is going",
+    "report": "gather run folders into tables, paired differences and one HTML page",
 }
 """Each has a module of its name in this package, with a `main(arguments)`."""
 

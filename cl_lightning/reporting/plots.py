@@ -25,10 +25,17 @@ _MAX_ANNOTATED = 12
 
 
 @contextmanager
-def figure_file(path: Path, size: tuple[float, float] = (6.4, 4.0)) -> Iterator[Figure]:
-    """A figure in the project's style, written as a PNG at the end of the block. Needs no display."""
+def house_style() -> Iterator[None]:
+    """Figures are to be drawn and saved within it."""
     with matplotlib.rc_context(_STYLE), catch_warnings():
         filterwarnings("ignore", message="Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+@contextmanager
+def figure_file(path: Path, size: tuple[float, float] = (6.4, 4.0)) -> Iterator[Figure]:
+    """A figure in the project's style, written as a PNG at the end of the block. Needs no display."""
+    with house_style():
         figure = Figure(figsize=size, dpi=120)
         yield figure
         with atomic_file(path) as file:
@@ -43,10 +50,7 @@ def write_plots(folder: Path, results: dict[str, Any], history: list[dict[str, A
         draw_history(figure.subplots(), history, results["tracked_subclass"]).set_title(title)
     if len(matrix := results["task_matrix"]) > 1:
         with figure_file(folder / "task_matrix.png", (4.8, 4.4)) as figure:
-            axes = draw_shares(
-                figure.subplots(), matrix, range(1, len(matrix) + 1), range(1, len(matrix[0]) + 1)
-            )
-            axes.set(title=f"{title}: accuracy (%)", ylabel="after task", xlabel="tested on task")
+            draw_task_matrix(figure.subplots(), matrix).set_title(f"{title}: accuracy (%)")
     with figure_file(folder / "confusion.png", (5.4, 4.8)) as figure:
         draw_confusion(figure.subplots(), results["confusion"]).set_title(f"{title}: answers (%)")
 
@@ -70,6 +74,12 @@ def draw_history(axes: Axes, history: list[dict[str, Any]], tracked: str | None)
     return axes
 
 
+def draw_task_matrix(axes: Axes, matrix: Any) -> Axes:
+    draw_shares(axes, matrix, range(1, len(matrix) + 1), range(1, len(matrix[0]) + 1))
+    axes.set(ylabel="after task", xlabel="tested on task")
+    return axes
+
+
 def draw_confusion(axes: Axes, confusion: dict[str, Any]) -> Axes:
     counts = np.array(confusion["counts"], float)
     answers = ["unknown" if answer is None else answer for answer in confusion["answers"]]
@@ -83,16 +93,23 @@ def draw_confusion(axes: Axes, confusion: dict[str, Any]) -> Axes:
     return axes
 
 
-def draw_shares(axes: Axes, shares: Any, rows: Sequence[Any], columns: Sequence[Any]) -> Axes:
-    """A heat map of values from 0 to 1."""
-    values = np.array(shares, float)
-    axes.imshow(values, vmin=0, vmax=1, cmap="Blues", aspect="auto")
+def draw_shares(
+    axes: Axes,
+    shares: Any,
+    rows: Sequence[Any],
+    columns: Sequence[Any],
+    limits: tuple[float, float] = (0, 1),
+    decimals: int = 0,
+) -> Axes:
+    """A heat map of values from 0 to 1, shown in percent. `limits` are the palest and the darkest."""
+    values, (low, high) = np.array(shares, float), limits
+    axes.imshow(values, vmin=low, vmax=max(high, low + 1e-6), cmap="Blues", aspect="auto")
     if max(values.shape) <= _MAX_NAMED:
         across = [str(name)[:24] for name in columns]
         axes.set_xticks(range(len(columns)), across, rotation=90 if max(map(len, across)) > 3 else 0)
         axes.set_yticks(range(len(rows)), [str(name)[:24] for name in rows])
     for (row, column), value in np.ndenumerate(values) if max(values.shape) <= _MAX_ANNOTATED else ():
         if not np.isnan(value):
-            colour = "white" if value > 0.6 else "black"
-            axes.text(column, row, f"{100 * value:.0f}", ha="center", va="center", color=colour)
+            colour = "white" if value > low + 0.6 * (high - low) else "black"
+            axes.text(column, row, f"{100 * value:.{decimals}f}", ha="center", va="center", color=colour)
     return axes

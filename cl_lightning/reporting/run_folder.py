@@ -1,5 +1,7 @@
 """The files of one run."""
 
+import csv
+import io
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -14,6 +16,7 @@ from cl_lightning.reporting.text import csv_text
 from cl_lightning.runtime.files import locked, write_text
 
 RUN_FORMAT = 1
+_HISTORY_COLUMNS = {"samples", "accuracy", "tracked_accuracy"}
 
 
 class RunFolder:
@@ -50,6 +53,25 @@ class RunFolder:
 
     def read_results(self) -> dict[str, Any]:
         return self._read(self.results_file, json.loads)
+
+    def read_history(self) -> list[dict[str, float | None]]:
+        """The rows of `metrics.csv`, with flags as 0 or 1; none if there is no such file."""
+        file, words = self.path / "metrics.csv", {"": None, "True": 1.0, "False": 0.0}
+        try:
+            rows = list(csv.DictReader(io.StringIO(file.read_text(encoding="utf-8-sig")), strict=True))
+            history = [
+                {key: words[text] if text in words else float(text) for key, text in row.items()}
+                for row in rows
+            ]
+        except FileNotFoundError:
+            return []
+        except (OSError, ValueError, TypeError, csv.Error):
+            history = [{}]
+        if not all(row.keys() >= _HISTORY_COLUMNS for row in history):
+            raise UserError(
+                f"{file} is damaged, or was saved by another program. Restore a copy, or delete it."
+            )
+        return history
 
     def write_config(self, config: dict[str, Any]) -> None:
         write_text(self.config_file, OmegaConf.to_yaml({"format": RUN_FORMAT, **config}))

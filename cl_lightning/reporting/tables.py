@@ -1,31 +1,54 @@
-"""Mean and spread over seeds, for runs that differ in nothing else."""
+"""Tables of mean and spread over seeds, as rows of text with a header."""
 
 import json
 import statistics
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from cl_lightning._arguments import flatten
+from cl_lightning.reporting._comparison import (
+    Cell,
+    Results,
+    baselines,
+    gather,
+    paired_difference,
+    telling_keys,
+)
+from cl_lightning.reporting._published import describe, published
 from cl_lightning.reporting.text import aligned
 
-_COLUMNS = {
+Table = list[list[str]]
+
+METRICS = {
     "validation_accuracy": "validation",
     "accuracy": "accuracy",
+    "balanced_accuracy": "label mean",
     "mean_task_accuracy": "task mean",
     "mean_subclass_accuracy": "subclass mean",
     "tracked_accuracy": "tracked",
     "constant_accuracy": "constant",
+    "anytime_accuracy": "anytime",
+    "average_incremental_accuracy": "incremental",
+    "worst_case_accuracy": "worst case",
+    "min_accuracy": "minimum",
     "forgetting": "forgetting",
+    "backward_transfer": "backward transfer",
+    "forward_transfer": "forward transfer",
+    "windowed_forgetting": "windowed forgetting",
+    "windowed_plasticity": "windowed plasticity",
+    "prequential_accuracy": "prequential",
+    "unknown_auroc": "unknown AUROC",
 }
+"""The shares in `results.json`, with their headings."""
 
-
-def group_by_settings(runs: Iterable[dict[str, Any]]) -> list[list[dict[str, Any]]]:
-    """Runs, as the contents of their `results.json`, gathered by everything but the seed."""
-    groups = defaultdict(list)
-    for run in runs:
-        groups[json.dumps(_settings(run), sort_keys=True)].append(run)
-    return list(groups.values())
+_USUAL = (
+    "validation_accuracy",
+    "accuracy",
+    "mean_task_accuracy",
+    "mean_subclass_accuracy",
+    "tracked_accuracy",
+    "constant_accuracy",
+    "forgetting",
+)
 
 
 def mean_and_spread(values: Sequence[float | None]) -> str:
@@ -36,29 +59,98 @@ def mean_and_spread(values: Sequence[float | None]) -> str:
     return f"{statistics.mean(known):.2f}" + (f" ± {statistics.stdev(known):.2f}" if len(known) > 1 else "")
 
 
-def sweep_table(runs: Iterable[dict[str, Any]]) -> str:
-    """One row for each setting, showing the keys that tell it from other rows of its learner and scenario."""
-    groups = group_by_settings(runs)
-    settings = [_settings(group[0]) for group in groups]
-    peers = defaultdict(list)
-    for setting in settings:
-        peers[setting["learner"], setting["scenario"]].append(setting)
-    keys = ["learner", "scenario"]
-    for alike in peers.values():
-        for key in dict.fromkeys(key for setting in alike for key in setting):
-            if key not in keys and any(setting.get(key) != alike[0].get(key) for setting in alike):
-                keys.append(key)
-    columns = [key for key in _COLUMNS if any(run.get(key) is not None for group in groups for run in group)]
+def sweep_table(runs: Iterable[Results]) -> str:
+    """One row for each setting, with a column for each key that tells rows apart."""
+    cells = gather(runs)
+    keys = [
+        "learner",
+        "scenario",
+        *dict.fromkeys(key for keys in telling_keys(cells).values() for key in keys),
+    ]
+    metrics = usual_metrics(cells)
+    rows = [
+        [*(cell.settings.get(key, "") for key in keys), len(cell.runs), *_figures(cell, metrics)]
+        for cell in cells
+    ]
+    return aligned([[*keys, "seeds", *_headings(metrics)], *rows])
+
+
+def usual_metrics(cells: Sequence[Cell]) -> list[str]:
+    return [key for key in _USUAL if any(value is not None for cell in cells for value in cell.values(key))]
+
+
+def results_table(cells: Sequence[Cell], metrics: Sequence[str]) -> Table:
+    variants = variant_names(cells)
+    header = ["scenario", "learner", "settings", "seeds", *_headings(metrics), "published %", "protocol"]
     rows = [
         [
-            *(setting.get(key, "") for key in keys),
-            len(group),
-            *(mean_and_spread([run.get(key) for run in group]) for key in columns),
+            *(cell.scenario, cell.learner, variants[cell], str(len(cell.runs))),
+            *_figures(cell, metrics),
+            *(describe(published(cell.settings)), protocol(cell)),
         ]
-        for setting, group in zip(settings, groups, strict=True)
+        for cell in cells
     ]
-    return aligned([[*keys, "seeds", *(f"{_COLUMNS[key]} %" for key in columns)], *rows])
+    return _without_empty_columns([header, *rows])
 
 
-def _settings(run: dict[str, Any]) -> dict[str, Any]:
-    return {**flatten(run["settings"]), "learner": run["learner"], "scenario": run["scenario"]}
+def differences_table(cells: Sequence[Cell], metric: str, baseline: str | None) -> Table:
+    """Each cell against its baseline, seed by seed. Empty if no two cells share a stream and a seed."""
+    variants, rows = variant_names(cells), []
+    for cell, other in baselines(cells, baseline).items():
+        if gap := paired_difference(cell, other, metric):
+            width = gap.half_width
+            ends = () if width is None else (gap.mean - width, gap.mean + width)
+            interval = " to ".join(f"{100 * end:+.2f}" for end in ends) or "n/a"
+            names = (f"{each.learner} {variants[each]}".strip() for each in (cell, other))
+            rows.append([cell.scenario, *names, str(gap.pairs), f"{100 * gap.mean:+.2f}", interval])
+    header = ["scenario", "learner", "against", "pairs", f"{METRICS[metric]}, points", "95% interval"]
+    return [header, *rows] if rows else []
+
+
+def variant_names(cells: Sequence[Cell]) -> dict[Cell, str]:
+    """What tells each cell from its like, as on the command line."""
+    return {cell: spell(cell.settings, keys) for cell, keys in telling_keys(cells).items()}
+
+
+def spell(settings: Mapping[str, Any], keys: Iterable[str]) -> str:
+    def value_of(key: str) -> str:
+        value = settings[key]
+        return (
+            value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+        )
+
+    return " ".join(f"{key}={value_of(key)}" for key in keys if key in settings)
+
+
+def protocol(cell: Cell) -> str:
+    """What the learner was given and what it was scored on, in a few words."""
+    settings, run = cell.settings, next(iter(cell.runs.values()))
+    epochs, batch = settings.get("scenario.epochs", 1), settings.get("scenario.batch_size", 1)
+    in_batches = run["samples"] <= batch * run["steps"]
+    features = settings.get("learner.features", settings.get("learner.features.name"))
+    parts = [
+        "iid" if settings.get("scenario.iid") else f"{settings.get('scenario.paradigm', 'data')}-incremental",
+        f"{run['samples']:,} samples " + (f"in batches of {batch}" if in_batches else "in whole tasks"),
+        in_batches and ("one pass" if epochs == 1 else f"{epochs} passes"),
+        "learner.memory_size" in settings and f"{settings['learner.memory_size']:,} exemplars",
+        settings.get("learner.augment") and "augmented",
+        str(features).startswith("timm:") and "pretrained",
+        settings.get("init_from") and "carried on from an earlier run",
+        not run["finished"] and "stopped early",
+        "mixed" in run["precision"] and run["precision"].removesuffix("-mixed"),
+        f"{run['split']} data",
+    ]
+    return ", ".join(part for part in parts if part)
+
+
+def _headings(metrics: Sequence[str]) -> list[str]:
+    return [f"{METRICS[key]} %" for key in metrics]
+
+
+def _figures(cell: Cell, metrics: Sequence[str]) -> list[str]:
+    return [mean_and_spread(cell.values(key)) for key in metrics]
+
+
+def _without_empty_columns(table: Table) -> Table:
+    columns = [column for column in zip(*table, strict=True) if any(column[1:])]
+    return [list(row) for row in zip(*columns, strict=True)]

@@ -10,5 +10,5 @@ hydra:
   sweeper:
     params:
       scenario: add5_mnist,exp5_mnist,sep5_mnist,inc4_mnist,add5_cifar,exp5_cifar,sep5_cifar,inc4_cifar
-      learner: ensgendel,ensgen,ens
+      learner: ensgendel,ensgen,ens,gdm,clogan
       seed: 0,1,2,3,4

@@ -1,0 +1,143 @@
+"""Runs gathered into cells: those that differ in nothing but the seed."""
+
+import json
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from cl_lightning._arguments import flatten
+
+Results = dict[str, Any]
+"""The contents of a run's `results.json`."""
+
+_STREAM_PREFIXES = ("scenario", "evaluator.split", "evaluator.labels", "stopped_at_step", "init_from")
+
+
+@dataclass(eq=False)
+class Cell:
+    """One setting, with one run for each seed."""
+
+    settings: dict[str, Any]
+    """Under dotted keys, with the names of the choices under "learner" and "scenario"."""
+    runs: dict[int, Results] = field(default_factory=dict)
+    repeats: int = 0
+    """How many runs were left out because the cell already had their seed."""
+
+    @property
+    def learner(self) -> str:
+        return self.settings["learner"]
+
+    @property
+    def scenario(self) -> str:
+        return self.settings["scenario"]
+
+    @property
+    def stream(self) -> str:
+        """Equal for cells whose runs, seed for seed, saw the same stream and were scored alike."""
+        shared = {key: value for key, value in self.settings.items() if key.startswith(_STREAM_PREFIXES)}
+        return json.dumps(shared, sort_keys=True)
+
+    def values(self, metric: str) -> list[float | None]:
+        return [run.get(metric) for run in self.runs.values()]
+
+    def mean(self, metric: str) -> float | None:
+        """None unless every seed has the figure."""
+        values: list[Any] = self.values(metric)
+        return None if None in values else statistics.fmean(values)
+
+
+class Difference(NamedTuple):
+    pairs: int
+    mean: float
+    half_width: float | None
+    """Of the 95% interval; None for a single pair."""
+
+
+def gather(runs: Iterable[Results]) -> list[Cell]:
+    """The cells, ordered by scenario, learner and then settings. A seed counts once."""
+    cells: dict[str, Cell] = {}
+    for run in sorted(runs, key=lambda run: run["seed"]):
+        settings = _settings(run)
+        cell = cells.setdefault(json.dumps(settings, sort_keys=True), Cell(settings))
+        cell.repeats += run["seed"] in cell.runs
+        cell.runs.setdefault(run["seed"], run)
+    return sorted(cells.values(), key=_order)
+
+
+def grouped(cells: Iterable[Cell], key: Callable[[Cell], Hashable]) -> list[list[Cell]]:
+    groups = defaultdict(list)
+    for cell in cells:
+        groups[key(cell)].append(cell)
+    return list(groups.values())
+
+
+def varying_keys(cells: Sequence[Cell]) -> list[str]:
+    keys = dict.fromkeys(key for cell in cells for key in cell.settings)
+    first = cells[0].settings
+    return [key for key in keys if any(cell.settings.get(key, ...) != first.get(key, ...) for cell in cells)]
+
+
+def telling_keys(cells: Sequence[Cell]) -> dict[Cell, list[str]]:
+    """For each cell, the keys that tell it from its learner's other cells and its scenario's other streams."""
+    keys: dict[Cell, list[str]] = {}
+    for group in grouped(cells, lambda cell: cell.scenario):
+        of_stream = [key for key in varying_keys(group) if key.startswith(_STREAM_PREFIXES)]
+        for alike in grouped(group, lambda cell: cell.learner):
+            keys.update(dict.fromkeys(alike, list(dict.fromkeys([*of_stream, *varying_keys(alike)]))))
+    return keys
+
+
+def paired_difference(cell: Cell, baseline: Cell, metric: str) -> Difference | None:
+    """`cell` less `baseline` over the seeds that both have, with Student's t interval."""
+    from scipy.stats import t
+
+    pairs = [(run.get(metric), baseline.runs.get(seed, {}).get(metric)) for seed, run in cell.runs.items()]
+    gaps = [ours - theirs for ours, theirs in pairs if ours is not None and theirs is not None]
+    if len(gaps) < 2:
+        return Difference(1, gaps[0], None) if gaps else None
+    error = statistics.stdev(gaps) / math.sqrt(len(gaps))
+    return Difference(len(gaps), statistics.fmean(gaps), float(t.ppf(0.975, len(gaps) - 1)) * error)
+
+
+def baselines(cells: Sequence[Cell], learner: str | None) -> dict[Cell, Cell]:
+    """What each cell is compared with: the most similar cell of `learner` on the same stream.
+
+    By default that is cope, or the stream's first learner. Its own cells are compared with the first of them.
+    """
+    chosen = {}
+    for group in grouped(cells, lambda cell: cell.stream):
+        present = [cell.learner for cell in group]
+        name = learner or ("cope" if "cope" in present else present[0])
+        candidates = [cell for cell in group if cell.learner == name]
+        for cell in group if candidates else ():
+            distances = [len(varying_keys([cell, other])) for other in candidates]
+            nearest = candidates[0 if cell.learner == name else distances.index(min(distances))]
+            if nearest is not cell:
+                chosen[cell] = nearest
+    return chosen
+
+
+def _settings(run: Results) -> dict[str, Any]:
+    settings = {key: value for key, value in flatten(run["settings"]).items() if not key.endswith("._name_")}
+    settings.pop("trainer.max_steps", None)  # what counts is where the run stopped
+    return {
+        "learner": run["learner"],
+        "scenario": run["scenario"],
+        **settings,
+        "stopped_at_step": None if run["finished"] else run["steps"],
+        "version": run["versions"]["cl_lightning"],
+    }
+
+
+def _order(cell: Cell) -> list[Any]:
+    def sortable(value: Any) -> tuple[float, str]:
+        return (value, "") if isinstance(value, int | float) else (-math.inf, str(value))
+
+    return [
+        cell.scenario,
+        cell.learner,
+        [(key, sortable(cell.settings[key])) for key in sorted(cell.settings)],
+    ]

@@ -1,0 +1,195 @@
+import csv
+import io
+import json
+import re
+import shutil
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from cl_lightning.cli import main
+from cl_lightning.reporting import RunFolder
+from cl_lightning.reporting._cell_plots import pooled_confusion, sweeps
+from cl_lightning.reporting._comparison import baselines, gather, paired_difference
+from cl_lightning.reporting._formats import html_table, latex_table, markdown_table
+from cl_lightning.reporting._published import published
+from cl_lightning.reporting.tables import protocol
+from support import compose
+
+pytestmark = pytest.mark.xdist_group("report")
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sweep")
+    small = ["learner.hidden_sizes=[16]", "scenario.samples_per_task=20", "scenario.tracked=3", "trainer=cpu"]
+    grid = ["learner=cope,reservoir", "learner.memory_size=10,50", "seed=0,1"]
+    main(["-m", *grid, *small, "scenario.class_order=[0,1,2,3]", f"output_dir={folder}"])
+    return folder
+
+
+def result(seed=0, accuracy=0.5, learner="cope", scenario=None, **keys):
+    settings = {"learner": {"_target_": "a.B", **keys}, "scenario": scenario or {}}
+    about = {"finished": True, "steps": 5, "versions": {"cl_lightning": "1"}, "settings": settings}
+    return {"learner": learner, "scenario": "s", "seed": seed, "accuracy": accuracy, **about}
+
+
+def settings_of(*overrides):
+    config = compose(*overrides)
+    names = dict(override.split("=") for override in overrides[:2])
+    return gather([{**result(), **names, "settings": config}])[0].settings
+
+
+def rows_of(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def test_the_figures_are_those_of_the_runs(cli, sweep):
+    rows = rows_of(cli("report", sweep, "--format", "csv").out)
+    assert [(row["learner"], row["settings"], row["seeds"]) for row in rows] == [
+        (learner, f"learner.memory_size={size}", "2")
+        for learner in ("cope", "reservoir")
+        for size in (10, 50)
+    ]
+    runs = [run.read_results() for run in RunFolder.below(sweep) if "learner=reservoir" in run.path.name]
+    values = [100 * run["accuracy"] for run in runs if run["settings"]["learner"]["memory_size"] == 50]
+    assert float(rows[3]["accuracy %"]) == pytest.approx(np.mean(values), abs=0.005)
+    assert float(rows[3]["accuracy std"]) == pytest.approx(np.std(values, ddof=1), abs=0.005)
+    assert rows[3]["protocol"] == (
+        "class-incremental, 40 samples in batches of 10, one pass, 50 exemplars, test data"
+    )
+    assert rows_of(Path("report/report.csv").read_text()) == rows
+    assert [row["against"] for row in rows_of(Path("report/differences.csv").read_text())] == [
+        f"cope learner.memory_size={size}" for size in (10, 10, 50)
+    ]
+    assert Path("report/report.tex").read_text().count(r"\begin{tabular}") == 2
+
+    page = Path("report/report.html").read_text()
+    # One sweep, accuracy, the tracked subclass, and a task matrix and a confusion for each of four cells.
+    assert re.findall(r'(?:src|href)="([^#].{4})', page) == ["data:"] * 11
+
+
+def test_a_run_counts_once_and_an_unfinished_one_is_named(cli, sweep, tmp_path):
+    first = RunFolder.below(sweep)[0].path
+    shutil.copytree(first, tmp_path / "more/copy")
+    shutil.copytree(first, tmp_path / "more/going", ignore=shutil.ignore_patterns("results.json"))
+    done = cli("report", first, first, "more", "--format=csv")
+    assert [row["seeds"] for row in rows_of(done.out)] == ["1"]
+    assert "going" in done.err
+    assert "settings and seed: 1." in done.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["nowhere"], "nowhere is not a folder"),
+        (["empty"], "holds no finished run"),
+        (["run", "--metric=acuracy"], "Did you mean accuracy?"),
+        (["run", "--baseline=gem"], "--baseline must be one of cope"),
+        (["foreign"], "lacks"),
+        (["history"], "metrics.csv is damaged"),
+    ],
+)
+def test_bad_input_gets_one_message(cli, sweep, tmp_path, arguments, message):
+    for name in ("run", "foreign", "history"):
+        shutil.copytree(RunFolder.below(sweep)[0].path, tmp_path / name)
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "foreign/results.json").write_text(json.dumps({"format": 1}))
+    (tmp_path / "history/metrics.csv").write_text("samples;accuracy\n10;0,5\n")
+    done = cli("report", *arguments)
+    assert (done.code, done.err.count("\n")) == (1, 1)
+    assert message in done.err
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        result(1, lr=0.2),
+        result(1, _target_="mine.B"),
+        result(1, network={"_target_": "mine.Net"}),
+        result(1, scenario={"blur": 0.1}),
+        {**result(1), "finished": False},
+        {**result(1), "versions": {"cl_lightning": "2"}},
+    ],
+)
+def test_runs_whose_settings_differ_are_never_averaged(other):
+    assert [len(cell.runs) for cell in gather([result(0), result(1)])] == [2]
+    assert [len(cell.runs) for cell in gather([result(0), other])] == [1, 1]
+
+
+def test_differences_pair_by_seed_and_match_scipy():
+    ours, theirs = {2: 0.9, 0: 0.5, 1: 0.75, 7: 0.1}, {0: 0.45, 1: 0.6, 2: 0.88, 8: 0.99}
+    cope, mine = gather(
+        [result(*run, "mine") for run in ours.items()] + [result(*run) for run in theirs.items()]
+    )
+    gap = paired_difference(mine, cope, "accuracy")
+    expected = stats.ttest_rel(*([side[seed] for seed in range(3)] for side in (ours, theirs)))
+    assert gap.pairs == 3
+    assert (gap.mean - gap.half_width, gap.mean + gap.half_width) == pytest.approx(
+        tuple(expected.confidence_interval())
+    )
+
+
+def test_only_runs_on_the_same_stream_are_paired():
+    assert baselines(gather([result(), result(learner="mine", scenario={"iid": True})]), None) == {}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "figure"),
+    [
+        ("learner=cope scenario=split_mnist", (93.94, 0.20)),
+        ("learner=cope scenario=split_cifar100", (21.62, 0.69)),
+        ("learner=cope scenario=split_cifar10 learner.momentum=0.1", (44.48, 3.19)),
+        ("learner=cope scenario=split_mnist learner.pseudo_prototypes=false", (90.86, None)),
+        ("learner=iid_offline scenario=split_mnist", (98.44, 0.02)),
+        ("learner=ensgendel scenario=sep_cifar197", (66, 1)),
+        ("learner=ensgen scenario=inc_gauss", (89, None)),
+        ("learner=cope scenario=split_mnist learner.memory_size=500", None),
+        ("learner=cope scenario=split_mnist learner.augment=[crop]", None),
+        ("learner=cope scenario=split_mnist scenario.epochs=2", None),
+        ("learner=cope scenario=split_mnist learner._target_=mine.CoPE", None),
+        ("learner=cope_tuned scenario=split_cifar10", None),
+        ("learner=ensgendel_plus scenario=sep_mnist021", None),
+        ("learner=ensgendel scenario=sep_mnist021 scenario.label_noise=0.05", None),
+    ],
+)
+def test_the_published_figure_stands_only_beside_the_published_protocol(overrides, figure):
+    assert published(settings_of(*overrides.split())) == figure
+
+
+def test_the_protocol_says_what_would_make_a_comparison_unfair():
+    run = {**result(features="timm:resnet18", scenario={"batch_size": 10}), "finished": False}
+    cell = gather([{**run, "samples": 2000, "precision": "bf16-mixed", "split": "validation"}])[0]
+    assert protocol(cell).endswith("in whole tasks, pretrained, stopped early, bf16, validation data")
+
+
+def test_two_swept_numbers_make_a_heat_map():
+    runs = [
+        result(0, theta + epsilon / 10, theta=theta, epsilon_0=epsilon)
+        for theta in (0.1, 0.2)
+        for epsilon in (2, 4)
+    ]
+    (figure,) = sweeps(gather(runs), "accuracy")
+    (axes,) = figure.axes
+    assert (axes.get_ylabel(), axes.get_xlabel()) == ("learner.theta", "learner.epsilon_0")
+    np.testing.assert_allclose(axes.images[0].get_array(), [[0.3, 0.5], [0.4, 0.6]])
+
+
+def test_confusions_are_added_by_label_not_by_column():
+    first = {"subclasses": ["a"], "labels": ["a"], "answers": ["a", "b", None], "counts": [[5, 1, 0]]}
+    second = {**first, "answers": ["b", "a", None], "counts": [[2, 3, 1]]}
+    assert pooled_confusion([first, second])["counts"].tolist() == [[8, 3, 1]]
+
+
+def test_the_users_text_stays_text():
+    rows = [["name"], ["<b>|a$b_c & _50%_"]]
+    found = []
+    parser = HTMLParser()
+    parser.handle_data = found.append
+    parser.feed(html_table(rows))
+    assert rows[1][0] in found
+    assert markdown_table(rows).endswith(r"| \<b\>\|a\$b_c \& \_50%\_ |")
+    assert r"\textless{}b\textgreater{}\textbar{}a\$b\_c \& \_50\%\_ \\" in latex_table(rows)
