@@ -46,6 +46,8 @@ class Demand:
     max_task_samples: int | None = None
     inputs: InputSpec | None = None
     """The form that it has learned so far, if it has learned anything."""
+    labels: Sequence[Label] = ()
+    """The labels that it knows."""
 
 
 class Position(NamedTuple):

@@ -13,6 +13,9 @@ data_dir: null  # $CL_LIGHTNING_DATA, or else ~/.cache/cl_lightning
 output_dir: null  # a new dated folder under runs/
 resume: null
 init_from: null
+rename: null  # with init_from: {old:new,...}
+remove: null  # with init_from: [label,...]
+max_drop: null  # with init_from: fail if accuracy on earlier held-out data falls by more, such as 0.02
 threads: null  # CPU threads for each process; by default torch's choice
 
 evaluator:
@@ -23,6 +26,7 @@ evaluator:
   split: test
   prequential: false
   window: 10
+  unknown: false
 
 checkpoint:
   every_seconds: 60

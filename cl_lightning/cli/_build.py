@@ -100,7 +100,8 @@ def build_trainer(config: Config, folder: Path, callbacks: list[Callback]) -> Tr
 
 def choose_precision(learner: Learner, inputs: InputSpec, device: torch.device) -> str:
     """bfloat16 for the ResNet where the hardware has it. An MLP at batch 10 would only pay for the casts."""
-    network = learner.settings().get("network") if isinstance(learner, NetworkLearner) else None
+    settings = learner.settings() if isinstance(learner, NetworkLearner) else {}
+    network = None if settings.get("features") else settings.get("network")
     is_resnet = isinstance(network, str) and choose_backbone(network, inputs.shape) == "resnet18"
     return "bf16-mixed" if is_resnet and has_native_bf16(device) else "32-true"
 

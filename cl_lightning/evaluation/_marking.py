@@ -84,6 +84,7 @@ class Marking:
             "task_end": record["task_end"],
             **figures,
             **prequential_accuracies(record),
+            **({"unknown_auroc": record["unknown_auroc"]} if "unknown_auroc" in record else {}),
             "memory_bytes": record["memory_bytes"],
             **{f"task/{number}": value for number, value in enumerate(by_task, 1)},
             **{f"subclass/{self._names[key]}": by_subclass.get(self._names[key]) for key in self.scored},
@@ -118,6 +119,7 @@ class Marking:
             "worst_case_accuracy": metrics.worst_case_accuracy(traces, tasks) if in_order else None,
             "windowed_forgetting": metrics.windowed_forgetting(begun, window),
             "windowed_plasticity": metrics.windowed_plasticity(traces, window),
+            "unknown_auroc": metrics.defined_mean([record.get("unknown_auroc") for record in records]),
             "task_matrix": matrix,
             "drift": [found for task in range(len(self.revisions)) if (found := self._drift(task, records))],
         }

@@ -8,6 +8,7 @@ import torch
 
 from cl_lightning.contract import Label
 from cl_lightning.evaluation.confusion import SubclassConfusion
+from cl_lightning.evaluation.metrics import auroc
 from cl_lightning.learners import Learner
 from cl_lightning.scenarios import Scenario
 
@@ -20,6 +21,9 @@ class Answers:
 
     counts: np.ndarray
     classes: list[Label]
+    best_scores: np.ndarray
+    subclasses: np.ndarray
+    """Of the same samples as `best_scores`."""
 
     def matching(self, labelling: Mapping[int, Label]) -> list[int]:
         """For each subclass, how many of its samples got the label that `labelling` gives it."""
@@ -29,6 +33,13 @@ class Answers:
             if label in columns:
                 hits[subclass] = int(self.counts[subclass, columns[label]])
         return hits
+
+    def unknown_auroc(self, labelling: Mapping[int, Label], seen: Collection[int]) -> float | None:
+        """How well the best score tells the subclasses `seen` from those whose label is still to come."""
+        known = set(self.classes)
+        familiar = [key for key in seen if labelling[key] in known]
+        novel = [key for key, label in labelling.items() if label not in known]
+        return auroc(*(self.best_scores[np.isin(self.subclasses, keys)] for keys in (familiar, novel)))
 
 
 def collect_answers(
@@ -42,13 +53,20 @@ def collect_answers(
     confusion = SubclassConfusion(count, len(learner.classes), sync_on_compute=world[1] > 1).to(device)
     confusion.update(*torch.zeros(2, 0, dtype=torch.long, device=device))  # a rank may have no chunk
     allowed = _labels_of_own_task(learner, scenario).to(device) if scenario.paradigm == "task" else None
-    for chunk, x in zip(chunks, samples.read_ahead(chunks), strict=True):
+    best = torch.zeros(len(rows), device=device)
+    own_best = best.split(_CHUNK)[world[0] :: world[1]]
+    for number, (chunk, x) in enumerate(zip(chunks, samples.read_ahead(chunks), strict=True)):
         truth = torch.from_numpy(samples.subclasses[chunk]).to(device)
         scores = learner.scores(scenario.drifted(x.to(device))).to(device)
+        if scores.shape[1]:
+            own_best[number].copy_(scores.amax(1))
         if allowed is not None:
             scores = scores.masked_fill(~allowed[truth], -torch.inf)
         confusion.update(learner.choose(scores), truth)
-    return Answers(confusion.compute().cpu().numpy(), learner.classes)
+    if world[1] > 1 and len(rows):
+        torch.distributed.all_reduce(best)
+    counts = confusion.compute().cpu().numpy()
+    return Answers(counts, learner.classes, best.cpu().numpy(), samples.subclasses[rows])
 
 
 def _labels_of_own_task(learner: Learner, scenario: Scenario) -> torch.Tensor:

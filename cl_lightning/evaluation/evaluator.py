@@ -29,6 +29,8 @@ class Evaluator(Callback):
         split: "test", or "validation" to leave the test data untouched while tuning.
         prequential: Also predict each batch before it is learned.
         window: The number of consecutive evaluations in windowed forgetting and plasticity.
+        unknown: Also predict the classes that are still to come, and report how well a threshold on the best
+            score would tell them from those seen (`unknown_auroc`).
     """
 
     def __init__(
@@ -41,6 +43,7 @@ class Evaluator(Callback):
         split: str = "test",
         prequential: bool = False,
         window: int = 10,
+        unknown: bool = False,
     ) -> None:
         self.every = None if every is None else check_count("evaluator.every", every, at_least=1)
         self.at_task_end = check_flag("evaluator.at_task_end", at_task_end)
@@ -49,6 +52,7 @@ class Evaluator(Callback):
         self.split = check_choice("evaluator.split", split, ("test", "validation"))
         self.prequential = check_flag("evaluator.prequential", prequential)
         self.window = check_count("evaluator.window", window, at_least=2)
+        self.unknown = check_flag("evaluator.unknown", unknown)
         self._marking: Marking | None = None
         self._world = (0, 1)
         self._reset()
@@ -146,7 +150,8 @@ class Evaluator(Callback):
         self._task_start = 0
 
     def _settings(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("every", "at_task_end", "split", "prequential")}
+        names = ("every", "at_task_end", "split", "prequential", "unknown")
+        return {name: getattr(self, name) for name in names}
 
     def _prepare(self, scenario: Scenario) -> Marking:
         if self.split == "validation" and len(scenario.held_out("validation")[1]) == 0:
@@ -175,9 +180,8 @@ class Evaluator(Callback):
             key for labels in labellings.values() for key, label in labels.items() if label in known
         }
         with learner.stopwatch.paused():
-            answers = self._answers(
-                learner, scenario, marking.scored if conclude else answerable, self._world
-            )
+            subclasses = marking.scored if conclude or (self.unknown and known) else answerable
+            answers = self._answers(learner, scenario, subclasses, self._world)
             record = {
                 "step": learner.steps_seen,
                 "samples": learner.samples_seen,
@@ -189,6 +193,8 @@ class Evaluator(Callback):
                 "prequential": self._prequential,
                 "memory_bytes": learner.memory_bytes(),
             }
+            if self.unknown:
+                record["unknown_auroc"] = answers.unknown_auroc(labellings["current"], record["seen"])
             self._records.append(record)
             if conclude:
                 self._final = self._figures(learner, scenario, marking, answers, self._world)

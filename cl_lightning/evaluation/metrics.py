@@ -65,6 +65,15 @@ def windowed_plasticity(traces: Any, window: int) -> float | None:
     return windowed_forgetting(-np.asarray(traces, float), window)
 
 
+def auroc(positives: Any, negatives: Any) -> float | None:
+    """The chance that a positive has a higher score than a negative; a tie counts half."""
+    if len(positives) == 0 or len(negatives) == 0:
+        return None
+    ordered = np.sort(negatives)
+    wins = sum(int(ordered.searchsorted(positives, side).sum()) for side in ("left", "right"))  # type: ignore[call-overload]
+    return wins / (2 * len(positives) * len(negatives))
+
+
 def recovery(accuracies: Any, samples: Sequence[int], before: float) -> int | None:
     """The first of `samples` at which the accuracy is back at 95% of `before`; None if it never is."""
     recovered = np.flatnonzero(np.asarray(accuracies, float) >= 0.95 * before)

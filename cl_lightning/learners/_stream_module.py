@@ -35,6 +35,7 @@ class StreamModule(LightningModule):
     """With a task as the horizon, a larger task arrives as a seeded sample of this size."""
 
     inputs: InputSpec | None
+    classes: Any
     settings: Any
 
     def __init__(self, seed: int | None) -> None:
@@ -96,7 +97,7 @@ class StreamModule(LightningModule):
     def meet(self, scenario: StreamSource) -> None:
         """Get ready for a scenario's inputs, or raise if the two do not fit. `fit` does this first."""
         needs = self.horizon, self.needs_task_boundaries, self.max_task_samples
-        self._prepare(*scenario.open(Demand(type(self).__name__, *needs, self.inputs)))
+        self._prepare(*scenario.open(Demand(type(self).__name__, *needs, self.inputs, self.classes)))
 
     def setup(self, stage: str) -> None:
         trainer: Any = self.trainer

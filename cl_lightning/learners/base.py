@@ -1,17 +1,18 @@
 """What every learner is: labels in, labels out, and the four methods that a method fills in."""
 
 import logging
+import math
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from cl_lightning.contract import InputSpec, Label, as_inputs, as_label
-from cl_lightning.errors import UserError
+from cl_lightning.errors import UserError, check_number
 from cl_lightning.learners._persistence import Persistent
 from cl_lightning.learners._stream_module import StreamModule
 from cl_lightning.learners._vocabulary import Vocabulary
@@ -37,6 +38,18 @@ class Step(NamedTuple):
     """What `learn` returned."""
 
 
+def rejection_threshold(best_scores: Tensor, false_rejection: float) -> float:
+    """The score that a further sample like these falls below with probability `false_rejection` at most."""
+    rate = check_number("The false-rejection rate", false_rejection, above=0, below=1)
+    rank = math.floor(rate * (len(best_scores) + 1) + 1e-9)
+    if rank == 0:
+        raise UserError(
+            f"A false-rejection rate of {rate} takes at least {math.ceil(1 / rate - 1)} held-out samples to "
+            f"calibrate, and there are {len(best_scores)}. Choose a higher rate, or hold out more."
+        )
+    return float(best_scores.sort().values[min(rank, len(best_scores)) - 1])
+
+
 class Learner(Persistent, StreamModule):
     """A classifier that learns from a stream. Subclasses write `learn` and `forward`.
 
@@ -48,6 +61,9 @@ class Learner(Persistent, StreamModule):
     Args:
         seed: Defaults to the one given to Lightning's `seed_everything`, or else 0.
     """
+
+    adaptive_scaling: ClassVar[bool] = False
+    """Whether the scale of a table's columns may follow the stream. Otherwise it is fixed at the start."""
 
     def __init__(self, *, seed: int | None = None) -> None:
         super().__init__(seed)
@@ -98,7 +114,7 @@ class Learner(Persistent, StreamModule):
         self._check_batch(x)
         device = self._anchor.device
         with self._predicting():
-            scores = torch.cat([self(part.to(device)) for part in x.split(_SCORING_BATCH)])
+            scores = torch.cat([self(self._encode(part.to(device))) for part in x.split(_SCORING_BATCH)])
         return scores[:, list(self._vocabulary.index.values())].to(x.device)
 
     def predict(self, x: Any) -> list[Label | None]:
@@ -111,8 +127,19 @@ class Learner(Persistent, StreamModule):
         if scores.shape[1] == 0:
             return torch.full((len(scores),), -1, device=scores.device)
         best, column = scores.max(1)
-        known = best > -torch.inf if self.unknown_threshold is None else best >= self.unknown_threshold
+        known = best > -torch.inf
+        if self.unknown_threshold is not None:
+            known = known & (best >= self.unknown_threshold)
         return torch.where(known, column, -1)
+
+    def calibrate_unknown(self, x: Any, false_rejection: float = 0.05) -> None:
+        """Answer "unknown" for unfamiliar inputs, and for about this share of those like `x`.
+
+        `x` holds samples of known classes that were not trained on. Calibrate again after more training.
+        """
+        if not self.classes:
+            raise UserError("The learner has no labels yet. Train it before calibrating.")
+        self.unknown_threshold = rejection_threshold(self.scores(x).amax(1), false_rejection)
 
     def rename_label(self, label: Label, new: Label) -> None:
         """Answer `new` wherever the answer was `label`."""
@@ -157,6 +184,11 @@ class Learner(Persistent, StreamModule):
                 f"and these are {inputs.dtype} of shape {list(inputs.shape)}. "
                 "Bring them into the same form, or start a new learner."
             )
+        elif ("columns" in inputs.schema) != ("columns" in self.inputs.schema):
+            raise UserError(
+                "The learner and these data do not both come from a table with named columns. "
+                "Keep to one kind of scenario, or start a new learner."
+            )
         self.inputs = inputs
 
     def _learn_batch(self, x: Tensor, labels: list[Label]) -> Step:
@@ -174,10 +206,17 @@ class Learner(Persistent, StreamModule):
 
     def _build(self, inputs: InputSpec) -> None:
         self.inputs = inputs
-        self.preprocess = build_preprocessing(inputs)
         with seeded(self.seed, "build"):
-            self.build(self.preprocess.output_spec(inputs))
+            self.build(self._build_preprocessing(inputs))
         self._adopt_new_state()
+
+    def _build_preprocessing(self, inputs: InputSpec) -> InputSpec:
+        self.preprocess = build_preprocessing(inputs, self.adaptive_scaling)
+        return self.preprocess.output_spec(inputs)
+
+    def _encode(self, x: Tensor) -> Tensor:
+        """From the data's inputs to those of `learn` and `forward`."""
+        return x
 
     def _add_class(self, index: int) -> None:
         with seeded(self.seed, "class", index):
@@ -211,7 +250,8 @@ class Learner(Persistent, StreamModule):
             raise UserError("The learner was trained on uint8 inputs. Pass uint8, or floats in [0, 1].")
         if self.inputs.dtype == "float" and x.dtype == torch.uint8:
             raise UserError("The learner was trained on floats. Convert these uint8 inputs in the same way.")
-        if x.is_floating_point() and not self.preprocess(x.to(self._anchor.device)).isfinite().all():
+        may_be_missing = "columns" in self.inputs.schema
+        if x.is_floating_point() and (x.isinf() if may_be_missing else ~x.isfinite()).any():
             raise UserError("The inputs hold NaN or infinite values. Remove or fill them first.")
 
     # State beyond parameters and buffers. A subclass with more extends both methods.

@@ -13,8 +13,11 @@ from cl_lightning.learners.base import Learner, Step
 from cl_lightning.networks.augmentation import Augmentation
 from cl_lightning.networks.averaging import MovingAverage
 from cl_lightning.networks.backbones import build_backbone, choose_backbone
+from cl_lightning.networks.encoding import FrozenEncoder
+from cl_lightning.networks.features import FeatureSpec
 from cl_lightning.networks.fused_sgd import FusedSGD
 from cl_lightning.networks.growing import resize_last_linear
+from cl_lightning.networks.preprocessing import Standardisation
 from cl_lightning.runtime.ranks import can_shard, sharded_forward
 from cl_lightning.runtime.seeding import seeded
 
@@ -29,6 +32,9 @@ class NetworkLearner(Learner):
 
     Args:
         network: "auto", "mlp", "resnet18", or a module from preprocessed inputs to `[batch, outputs]`.
+        features: A frozen map in front of the network, such as "timm:resnet18.a1_in1k"; see
+            `build_features`. Each sample passes it once: the `x` of `learn` and `forward`, and so the
+            exemplars, are then features. "auto" is random filters for images and the identity otherwise.
         hidden_sizes: The MLP's hidden layers.
         lr: The learning rate.
         iterations: Optimiser steps for each incoming batch.
@@ -39,12 +45,14 @@ class NetworkLearner(Learner):
         compile: Train through `torch.compile`, with CUDA graphs on a GPU.
     """
 
+    adaptive_scaling = True
     network: nn.Module
 
     def __init__(
         self,
         *,
         network: str | nn.Module = "auto",
+        features: FeatureSpec | None = None,
         hidden_sizes: Sequence[int] = (400, 400),
         lr: float = 0.05,
         iterations: int = 1,
@@ -73,6 +81,8 @@ class NetworkLearner(Learner):
             None if max_classes is None else check_count("max_classes", max_classes, at_least=1)
         )
         self.average: MovingAverage | None = None
+        self.frozen_encoder: FrozenEncoder | None = None
+        self._encoder_spec = (features,)  # in a tuple, a module is not registered twice
         self.output_size = 0
         self._compile = check_flag("compile", compile)
         self._compiled: Callable[[Tensor], Tensor] | None = None
@@ -169,6 +179,25 @@ class NetworkLearner(Learner):
     def on_train_end(self) -> None:
         super().on_train_end()
         self._compiled, self._fused, self._sharded = None, None, False
+
+    def _build_preprocessing(self, inputs: InputSpec) -> InputSpec:
+        (spec,) = self._encoder_spec
+        if spec is None:
+            return super()._build_preprocessing(inputs)
+        if self.augment is not None:
+            raise UserError("augment works on images, and with features the network sees none. Set it to [].")
+        self.frozen_encoder = FrozenEncoder(spec, inputs)
+        self.preprocess = Standardisation(self.frozen_encoder.features.size, pooled=True)
+        return InputSpec((self.frozen_encoder.features.size,), "float")
+
+    def _encode(self, x: Tensor) -> Tensor:
+        return x if self.frozen_encoder is None else self.frozen_encoder(x)
+
+    def _learn_batch(self, x: Tensor, labels: list[Label]) -> Step:
+        if self.frozen_encoder is not None:
+            self.frozen_encoder.observe(x, first=self.steps_seen == 1)
+            x = self.frozen_encoder(x)
+        return super()._learn_batch(x, labels)
 
     def _steps_plainly(self) -> bool:
         """Whether nothing needs the gradients themselves: no other rank, no override and no callback."""

@@ -13,6 +13,7 @@ _FIGURES = {
     "anytime_accuracy": "anytime accuracy",
     "worst_case_accuracy": "worst-case accuracy",
     "forgetting": "forgetting",
+    "unknown_auroc": "AUROC of unknown",
 }
 _MAX_LISTED = 20
 

@@ -3,6 +3,7 @@
 # ${tuned:x} is x, unless the learner's _tuned_ table has a value for the scenario. The table is searched under
 # FAMILY_SOURCE (such as split_mnist or drift_cifar10), then SOURCE, then FAMILY.
 network: ${tuned:auto}
+features: ${tuned:null}  # a frozen map in front of the network, such as timm:resnet18.a1_in1k
 hidden_sizes: ${tuned:[400,400]}
 lr: ${tuned:0.05}
 iterations: ${tuned:1}
@@ -13,3 +14,4 @@ compile: false
 
 _tuned_:
   digits: {iterations: 3}  # the stream has only 146 batches
+  folder: {features: auto}
