@@ -96,7 +96,7 @@ def _notes(cells: Sequence[Cell], folders: Sequence[Path]) -> Iterator[str]:
         more = f" and {len(unfinished) - 3} more" if len(unfinished) > 3 else ""
         yield f"Left out, as they have no results yet: {', '.join(unfinished[:3])}{more}."
     if repeats := sum(cell.repeats for cell in cells):
-        yield f"Left out, as they repeat another run's settings and seed: {repeats}. The first of each counts."
+        yield f"Left out, as they repeat another run's settings and seed: {repeats}. The first counts."
 
 
 def _render(style: str, tables: Mapping[str, Table]) -> str:

@@ -81,12 +81,13 @@ def varying_keys(cells: Sequence[Cell]) -> list[str]:
 
 
 def telling_keys(cells: Sequence[Cell]) -> dict[Cell, list[str]]:
-    """For each cell, the keys that tell it from its learner's other cells and its scenario's other streams."""
+    """The keys that tell each cell from its learner's other cells and its scenario's other streams."""
     keys: dict[Cell, list[str]] = {}
     for group in grouped(cells, lambda cell: cell.scenario):
         of_stream = [key for key in varying_keys(group) if key.startswith(_STREAM_PREFIXES)]
         for alike in grouped(group, lambda cell: cell.learner):
-            keys.update(dict.fromkeys(alike, list(dict.fromkeys([*of_stream, *varying_keys(alike)]))))
+            telling = list(dict.fromkeys([*of_stream, *varying_keys(alike)]))
+            keys.update((cell, telling) for cell in alike)
     return keys
 
 
@@ -124,9 +125,9 @@ def _settings(run: Results) -> dict[str, Any]:
     settings = {key: value for key, value in flatten(run["settings"]).items() if not key.endswith("._name_")}
     settings.pop("trainer.max_steps", None)  # what counts is where the run stopped
     return {
+        **settings,
         "learner": run["learner"],
         "scenario": run["scenario"],
-        **settings,
         "stopped_at_step": None if run["finished"] else run["steps"],
         "version": run["versions"]["cl_lightning"],
     }

@@ -1,0 +1,6 @@
+defaults:
+  - ensgendel
+  - _self_
+
+_target_: mine.CautiousEnsemble
+min_samples: 10

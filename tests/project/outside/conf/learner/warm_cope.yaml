@@ -1,0 +1,5 @@
+defaults:
+  - cope
+  - _self_
+
+_target_: mine.WarmCoPE

@@ -1,0 +1,6 @@
+defaults:
+  - shared/stream@_here_
+  - _self_
+
+_target_: mine.Corners
+spread: 0.1

@@ -1,0 +1,56 @@
+"""A project of someone else's: it uses public names alone."""
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from cl_lightning.data import Samples, Source
+from cl_lightning.learners import CoPE, Ensgendel
+from cl_lightning.scenarios import Scenario, TaskPlan
+
+
+class WarmCoPE(CoPE):
+    """Starts each prototype at its class's first samples, in place of at random."""
+
+    def learn(self, x, y):
+        for index in range(len(self.memory.seen), self.num_classes):  # the classes that this batch brings
+            with torch.no_grad():
+                self.prototypes[index] = F.normalize(self.embed(x[y == index])).mean(0)
+            self.record("warm_start", label=self.label_of(index))
+        return super().learn(x, y)
+
+
+class CautiousEnsemble(Ensgendel):
+    """Gives up ground only to a label that brings enough samples."""
+
+    def __init__(self, *, min_samples=10, **kwargs):
+        super().__init__(**kwargs)
+        self.min_samples = min_samples
+
+    def uncover(self, index, rival, task):
+        if len(task.of(rival)) < self.min_samples:
+            return {"refused": 1}
+        self.record("cautious_uncover", label=self.label_of(index))
+        return super().uncover(index, rival, task)
+
+
+class Corners(Scenario):
+    """Four clouds of points, two to a task."""
+
+    def __init__(self, *, spread=0.1, **options):
+        super().__init__(**options)
+        self.spread = spread
+
+    def load_source(self):
+        generator = np.random.default_rng(0)
+        centres = np.array([(-1, 1), (1, 1), (-1, -1), (1, -1)])
+
+        def draw(each):
+            subclasses = np.repeat(np.arange(4), each)
+            points = generator.normal(centres[subclasses], self.spread)
+            return Samples(torch.from_numpy(points).float(), subclasses)
+
+        return Source(train=draw(200), test=draw(50), subclass_names=["nw", "ne", "sw", "se"])
+
+    def plan_tasks(self, source):
+        return [TaskPlan({0: "north-west", 1: "north-east"}), TaskPlan({2: "south-west", 3: "south-east"})]
