@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from cl_lightning.learners.ensemble._grouping import k_means
 
 _FOLDS = 5
+_SPARE_AXES = 20
 _CELLS, _SAMPLES_PER_CELL = 16, 20
 _DEGREES_OF_FREEDOM = 4.0
 _RIDGE = 0.3  # times the mean variance, added in every direction
@@ -91,6 +92,24 @@ class Part(nn.Module):
         self.margins = dict(state["margins"])
 
 
+def leading_axes(scatter: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+    """The first `rank` right singular vectors, as rows, and their squared singular values.
+
+    Of a large matrix they are approximate: a randomised range finder with one power iteration.
+    """
+    width = rank + _SPARE_AXES
+    if min(scatter.shape) <= width:
+        _, values, directions = torch.linalg.svd(scatter, full_matrices=False)
+        return directions[:rank].clone(memory_format=torch.contiguous_format), values[:rank].square()
+    # At unit scale, or the third power of large or small inputs would leave float32's range.
+    scale = scatter.norm().clamp(min=1e-30)
+    sketch = torch.randn(width, len(scatter)).to(scatter) @ scatter / scale
+    basis = torch.linalg.qr(((sketch @ scatter.T / scale) @ scatter / scale).T).Q
+    projected = scatter @ basis
+    energies, rotation = torch.linalg.eigh((projected.T @ projected).cpu().double())
+    return rotation.flip(1)[:, :rank].T.to(basis) @ basis.T, energies.flip(0)[:rank].clamp(min=0).to(basis)
+
+
 def fit_density(x: Tensor, rank: int, host: Part | None = None) -> Part:
     """The principal axes of `x`, pooled with the samples that `host` summarises."""
     part, size = Part(), x.shape[1]
@@ -104,13 +123,8 @@ def fit_density(x: Tensor, rank: int, host: Part | None = None) -> Part:
         scatter = torch.cat([scatter, axes, shift[None] * math.sqrt(len(x) * host.count / part.count)])
         hidden = host.count * host.leftover * (size - len(host.variances))
     rank = max(1, min(rank, len(scatter) - 1, size))
-    if min(scatter.shape) <= rank + 30:
-        _, values, directions = torch.linalg.svd(scatter, full_matrices=False)
-    else:
-        _, values, columns = torch.svd_lowrank(scatter, q=rank + 20, niter=2)
-        directions = columns.T
-    part.directions = directions[:rank].clone(memory_format=torch.contiguous_format)
-    part.variances = values[:rank].square() / part.count
+    part.directions, energies = leading_axes(scatter, rank)
+    part.variances = energies / part.count
     rest = float((scatter.square().sum() + hidden) / part.count - part.variances.sum())
     part.leftover = max(rest, 0) / (size - rank) if size > rank else 0.0
     return part

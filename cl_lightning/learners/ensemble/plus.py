@@ -16,6 +16,8 @@ from cl_lightning.learners.ensemble.part import Part, fit_part
 from cl_lightning.networks.features import FeatureSpec, build_features
 from cl_lightning.networks.growing import GrowingList
 
+_GREY_FEATURES = {"name": "whitened_patches", "filters": 64, "kernel_size": 7, "grid": 4}
+_COLOUR_FEATURES = {"name": "whitened_patches", "filters": 256, "kernel_size": 5, "grid": 3}
 _LEAST_TO_UNCOVER = 5
 _LEAST_TO_SPLIT = 40
 _SPLIT_GAIN = 0.1
@@ -83,7 +85,7 @@ class EnsgendelPlus(Ensemble):
         if spec == "auto":
             spec = "identity"
             if inputs.is_image and min(inputs.shape[1:]) >= 16:
-                spec = "random_filters" if inputs.shape[0] == 1 else "whitened_patches"
+                spec = _GREY_FEATURES if inputs.shape[0] == 1 else _COLOUR_FEATURES
         self.features = build_features(spec, inputs.shape)
 
     def remove_class(self, index: int) -> None:
