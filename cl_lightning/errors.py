@@ -13,6 +13,10 @@ class UserError(ValueError):
     """Bad input or settings. The message names the cause and the fix; the CLI prints nothing else."""
 
 
+class DataWarning(UserWarning):
+    """Something in the user's data that is handled, but perhaps not as they meant."""
+
+
 def check_number(
     name: str,
     value: Any,

@@ -2,16 +2,20 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
+from typing import Any
 
 from cl_lightning import __version__
-from cl_lightning.errors import UserError, suggestion
+from cl_lightning.errors import DataWarning, UserError, suggestion
 
 COMMANDS = {
     "evaluate": "score a run's latest checkpoint, also while the run is going",
     "report": "gather run folders into tables, paired differences and one HTML page",
+    "predict": "label an image, a folder of images or the rows of a table, as CSV",
+    "export": "write a run's model as ONNX, with its preprocessing and labels",
 }
 """Each has a module of its name in this package, with a `main(arguments)`."""
 
@@ -22,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     first = arguments[0] if arguments else "-"
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # so that `cl-lightning` finds the user's modules as `python -m` does
-    with exit_on_user_error():
+    with exit_on_user_error(), _plain_data_warnings():
         if first in COMMANDS:
             import_module(f"{__name__}.{first}").main(arguments[1:])
         elif {"-h", "--help"} & set(arguments):
@@ -36,6 +40,25 @@ def main(arguments: Sequence[str] | None = None) -> None:
             )
         else:
             import_module(f"{__name__}._train").main(arguments)
+
+
+@contextmanager
+def _plain_data_warnings() -> Iterator[None]:
+    """Show warnings about the user's data as one line, without the place in our code."""
+    usual = warnings.showwarning
+
+    def show(message: Any, category: type[Warning], *args: Any, **kwargs: Any) -> None:
+        if issubclass(category, DataWarning):
+            print(f"warning: {message}", file=sys.stderr)
+        else:
+            usual(message, category, *args, **kwargs)
+
+    warnings.filterwarnings("always", category=DataWarning, append=True)
+    warnings.showwarning = show
+    try:
+        yield
+    finally:
+        warnings.showwarning = usual
 
 
 @contextmanager

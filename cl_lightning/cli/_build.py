@@ -50,7 +50,16 @@ def build_learner(config: Config) -> Learner:
         )
 
 
+def only_edits_labels(config: Config) -> bool:
+    return bool(config["init_from"]) and "_target_" not in config["scenario"]
+
+
 def build_scenario(config: Config) -> Scenario:
+    if only_edits_labels(config):
+        raise UserError(
+            "This run only renamed or removed labels, and has no data of its own. "
+            "Use it with predict, export or init_from."
+        )
     shared = {key: config[key] for key in ("seed", "data_dir")}
     return construct(_target(config, "scenario", Scenario), "scenario", config["scenario"], **shared)
 

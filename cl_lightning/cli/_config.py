@@ -13,6 +13,9 @@ from cl_lightning.errors import UserError
 
 Config = dict[str, Any]
 
+OWN_DATA = ("folder", "table")
+"""The families of scenarios that read the user's files."""
+
 _OUTSIDE_FOLDER_NAMES = ("output_dir", "data_dir", "threads", "logger", "checkpoint", "hydra")
 _MAX_FOLDER_NAME = 120
 
@@ -58,6 +61,10 @@ def resolve(composed: DictConfig) -> Config:
         config[group] = {"_name_": choices[group], **config[group]}
     for key in ("data_dir", "init_from"):
         config[key] = config[key] and str(Path(str(config[key])).expanduser().resolve())
+    if config["scenario"].get("_family_") in OWN_DATA:  # so that the run can be resumed from anywhere
+        for key in ("path", "test"):
+            if path := config["scenario"].get(key):
+                config["scenario"][key] = str(Path(str(path)).expanduser().absolute())
     return config
 
 
@@ -65,6 +72,8 @@ def settings_of(config: Config) -> Config:
     """What, besides the seed, decides a run's results. The rest only says where and how it is executed."""
     sections = {name: dict(config[name]) for name in ("learner", "scenario", "evaluator")}
     sections["learner"].pop("compile", None)
-    sections["scenario"].pop("download", None)
+    for key in ("download", "workers"):
+        sections["scenario"].pop(key, None)
+    edits = {key: config[key] for key in ("rename", "remove") if config.get(key)}
     trainer = {key: config["trainer"].get(key) for key in ("precision", "max_steps")}
-    return {**sections, "trainer": trainer, "init_from": config["init_from"]}
+    return {**sections, "trainer": trainer, "init_from": config["init_from"], **edits}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from hydra.core.config_store import ConfigStore
 
 from cl_lightning._arguments import describe_changes
-from cl_lightning.cli._config import Config, settings_of
+from cl_lightning.cli._config import OWN_DATA, Config, settings_of
 from cl_lightning.cli._overrides import value_of
 from cl_lightning.errors import UserError
 from cl_lightning.reporting import RunFolder
@@ -20,6 +20,14 @@ def adopt_saved_settings(arguments: Sequence[str]) -> list[str]:
         return list(arguments)
     saved = RunFolder.existing(earlier).read_config()
     groups = ["learner"]
+    if not resume and not value_of("scenario", arguments):
+        describes_data = any(argument.lstrip("+").startswith("scenario.") for argument in arguments)
+        if not describes_data and (value_of("rename", arguments) or value_of("remove", arguments)):
+            saved["scenario"] = {"_name_": "relabelled", "_family_": saved["scenario"].get("_family_")}
+            groups.append("scenario")
+        elif saved["scenario"].get("_family_") in OWN_DATA:
+            arguments = list(arguments)
+            arguments.insert(_first_setting(arguments), f"scenario={saved['scenario']['_family_']}")
     if resume:
         if {"-m", "--multirun"} & set(arguments):
             raise UserError("resume takes a single run. To finish a sweep, run it again with its output_dir.")
@@ -38,10 +46,12 @@ def adopt_saved_settings(arguments: Sequence[str]) -> list[str]:
         ConfigStore.instance().store(group=group, name=_SAVED, node=saved[group])
     kept = [argument for argument in arguments if argument.partition("=")[0] not in groups]
     added = [f"{group}={_SAVED}" for group in groups] + ([f"+earlier={_SAVED}"] if resume else [])
-    first_setting = next(
-        place for place, argument in enumerate(kept) if "=" in argument and argument[0] != "-"
-    )
+    first_setting = _first_setting(kept)
     return [*kept[:first_setting], *added, *kept[first_setting:]]
+
+
+def _first_setting(arguments: Sequence[str]) -> int:
+    return next(place for place, argument in enumerate(arguments) if "=" in argument and argument[0] != "-")
 
 
 def check_same_run(config: Config, run: RunFolder) -> None:

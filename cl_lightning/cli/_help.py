@@ -11,6 +11,8 @@ cl_lightning: classifiers that keep learning.
 usage:
   python -m cl_lightning                        CoPE on the bundled digits; no download
   python -m cl_lightning KEY=VALUE ...          train; for example learner=cope scenario=split_mnist seed=1
+  python -m cl_lightning scenario=folder scenario.path=DIR                      your images, a folder a label
+  python -m cl_lightning scenario=table scenario.path=FILE scenario.label=NAME  your CSV, TSV or Parquet file
   python -m cl_lightning -m KEY=A,B ...         sweep over every combination
   python -m cl_lightning KEY=VALUE --cfg job    show every key with its value, and stop
   python -m cl_lightning COMMAND --help
@@ -27,6 +29,8 @@ common keys:
   data_dir=DIR           by default $CL_LIGHTNING_DATA, or else ~/.cache/cl_lightning
   resume=RUN             continue an interrupted run exactly
   init_from=RUN          carry a run's learner on to new data, in a new folder
+  rename={{OLD:NEW}}       with init_from: rename labels; remove=[LABEL] drops them and their exemplars
+  max_drop=0.02          with init_from: fail if accuracy on earlier held-out data falls by more
   evaluator.every=100    evaluate every 100 batches, besides at task ends
   learner.KEY, scenario.KEY, trainer.KEY, evaluator.KEY, checkpoint.KEY
 

@@ -13,18 +13,21 @@ import torch
 from pytorch_lightning import Trainer
 
 from cl_lightning._arguments import plain_arguments
-from cl_lightning.cli import _build
+from cl_lightning.cli import _build, _carry_on
 from cl_lightning.cli._config import Config, settings_of
 from cl_lightning.cli._earlier_run import check_same_run
+from cl_lightning.cli._photo_features import pretrained_features
 from cl_lightning.cli._progress import StreamProgress
 from cl_lightning.cli._ranks import launch_ranks, must_launch_ranks, threads_per_rank
 from cl_lightning.errors import UserError, check_count
 from cl_lightning.evaluation import Evaluator
 from cl_lightning.reporting import RunFolder
+from cl_lightning.reporting.changes import what_changed
 from cl_lightning.reporting.plots import write_plots
 from cl_lightning.reporting.summary import summarise
 from cl_lightning.runtime import Checkpointer, Interrupted
 from cl_lightning.runtime.hardware import describe_hardware, describe_versions
+from cl_lightning.scenarios import FolderScenario
 
 
 def run_alone(config: Config) -> dict[str, Any]:
@@ -38,19 +41,23 @@ def run_alone(config: Config) -> dict[str, Any]:
         check_same_run(config, run)
     else:
         run = RunFolder(config["output_dir"] or _new_folder(config))
+    if _build.only_edits_labels(config) and not config["resume"]:
+        print(f"{what_changed(_carry_on.edit_labels(run, _for_folder(config)))}\nRun folder: {run.path}")
+        return {"validation_accuracy": None}
     try:
         results = run_in(run, config, may_continue=bool(config["resume"]))
     finally:
         with suppress(OSError):
             run.path.rmdir()  # only if the run was refused before it wrote anything
     if "learner" in results:
-        print(f"\n{summarise(results)}\nRun folder: {run.path}")
+        print(f"\n{summarise(results)}\nRun folder: {run.path}", flush=True)
+    _carry_on.check_drop(config, results, run)
     return results
 
 
 def run_in(run: RunFolder, config: Config, may_continue: bool) -> dict[str, Any]:
     """Train into `run`, from its checkpoint if `may_continue`. Only the first rank gets all the results."""
-    config = {key: value for key, value in config.items() if key not in ("resume", "output_dir")}
+    config = _for_folder(config)
     job = Job(run, config)
     leads = job.trainer.is_global_zero
     with run.claimed() if leads else nullcontext():
@@ -83,7 +90,7 @@ class Job:
         self.evaluator = _build.build_evaluator(config)
         self.scenario = _build.build_scenario(config)
         if config["init_from"] and not run.checkpoint.exists():
-            self.learner, _ = _build.load_learner(RunFolder.existing(config["init_from"]), config)
+            self.learner = _carry_on.Inheritance(config).learner
         else:
             self.learner = _build.build_learner(config)
         self.trainer = self._build_trainer()
@@ -91,11 +98,16 @@ class Job:
     def check(self) -> None:
         """Load the data and put the learner to the scenario, so that bad input shows before any writing."""
         config, learner = self.config, self.learner
+        _carry_on.check_carrying_on(config)
         if self.run.checkpoint.exists():
             self.learner = learner = _build.load_learner(self.run, config)[0]
+        may_choose_features = learner.inputs is None and config["learner"].get("features") == "auto"
         learner.meet(self.scenario)
+        assert learner.inputs is not None
+        if may_choose_features and isinstance(self.scenario, FolderScenario):
+            config["learner"]["features"] = pretrained_features(learner.inputs) or "auto"
+            self.learner = _build.build_learner(config)
         if config["trainer"]["precision"] == "auto":
-            assert learner.inputs is not None
             device = self.trainer.strategy.root_device
             config["trainer"]["precision"] = _build.choose_precision(learner, learner.inputs, device)
             self.trainer = self._build_trainer()
@@ -110,6 +122,8 @@ class Job:
             checkpoint = run.checkpoint.resolve() if run.checkpoint.exists() else None
             trainer.fit(self.learner, datamodule=self.scenario, ckpt_path=checkpoint)
             results = self._results()
+            if trainer.is_global_zero:
+                results.update(_carry_on.conclude(run, self.config, self.learner, self.scenario))
         finally:
             torch.set_num_threads(threads)
         if not trainer.is_global_zero:
@@ -168,6 +182,10 @@ def names_of(config: Config) -> dict[str, Any]:
         "scenario": config["scenario"]["_name_"],
         "seed": config["seed"],
     }
+
+
+def _for_folder(config: Config) -> Config:
+    return {key: value for key, value in config.items() if key not in ("resume", "output_dir")}
 
 
 def _new_folder(config: Config) -> Path:

@@ -7,10 +7,13 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
 
-from cl_lightning.errors import suggestion
+from cl_lightning.errors import UserError, suggestion
 
 _SETTING = re.compile(r"([+~]*[\w./@]+)=(.*)", re.DOTALL)
-_PATH_KEY = re.compile(r"(^|\.)(resume|init_from|\w*_dir|dir|\w*path)$")
+_PATH_KEY = re.compile(
+    r"(^|\.)(resume|init_from|\w*_dir|dir|\w*path)$|^scenario\.(test|label|task|time|time_format)$"
+)
+_NAME_LISTS = ("rename", "remove", "scenario.ignore", "scenario.categorical")
 
 
 def quote_values(arguments: Sequence[str]) -> list[str]:
@@ -18,13 +21,38 @@ def quote_values(arguments: Sequence[str]) -> list[str]:
     sweeping = bool({"-m", "--multirun"} & set(arguments))
     quoted = []
     for argument in arguments:
-        if (match := _SETTING.fullmatch(argument)) and not match[2].startswith(("'", '"', "[", "{", "${")):
+        match = _SETTING.fullmatch(argument)
+        if match and match[1] in _NAME_LISTS and match[2] != "null":
+            argument = f"{match[1]}={_quote_names(*match.groups())}"
+        elif match and not match[2].startswith(("'", '"', "[", "{", "${")):
             key, value = match.groups()
             is_path = _PATH_KEY.search(key) and value != "null" and not (sweeping and key.endswith("path"))
             if is_path or not _parses(argument):
                 argument = f"{key}={QuotedString(value, Quote.single).with_quotes()}"
         quoted.append(argument)
     return quoted
+
+
+def _quote_names(key: str, value: str) -> str:
+    """`[a,b]`, or for rename `{a:b,c:d}`, as lists of quoted text: Hydra would make 1.1 of 1.10."""
+    text = value[1:-1] if value[:1] + value[-1:] in ("[]", "{}") else value
+    pairs = key == "rename"
+    name = rf"""\s*("[^"]+"|'[^']+'|[^,{":" * pairs}\s][^,{":" * pairs}]*?)\s*"""
+    item = re.compile(rf"{name}:{name}(?:,|$)" if pairs else rf"{name}(?:,|$)")
+    items, start = [], 0
+    while text[start:].strip():
+        if not (found := item.match(text, start)):
+            form = "{old:new,other:new}" if pairs else "[one,other]"
+            raise UserError(
+                f"Write {key}='{form}', with double quotes around a name that holds a comma or colon."
+            )
+        names = [name[1:-1] if name[0] == name[-1] in "'\"" else name for name in found.groups()]
+        quoted = ",".join(
+            QuotedString(name.replace("${", "\\${"), Quote.single).with_quotes() for name in names
+        )
+        items.append(f"[{quoted}]" if pairs else quoted)
+        start = found.end()
+    return f"[{','.join(items)}]"
 
 
 def value_of(key: str, arguments: Sequence[str]) -> str | None:

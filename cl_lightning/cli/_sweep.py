@@ -33,7 +33,12 @@ def run_job(composed: DictConfig) -> float | None:
         )
     (run.path / _ERROR_FILE).unlink(missing_ok=True)
     try:
-        results, note = _complete(resolve(composed), run, side_by_side="joblib" in hydra.launcher._target_)
+        config = resolve(composed)
+        results, note = _complete(config, run, side_by_side="joblib" in hydra.launcher._target_)
+        if config["max_drop"] is not None:
+            from cl_lightning.cli._carry_on import check_drop
+
+            check_drop(config, results, run)
     except Exception as error:
         reason = str(error) if isinstance(error, UserError) else traceback.format_exc()
         write_text(run.path / _ERROR_FILE, reason + "\n")

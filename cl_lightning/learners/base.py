@@ -114,8 +114,7 @@ class Learner(Persistent, StreamModule):
         self._check_batch(x)
         device = self._anchor.device
         with self._predicting():
-            scores = torch.cat([self(self._encode(part.to(device))) for part in x.split(_SCORING_BATCH)])
-        return scores[:, list(self._vocabulary.index.values())].to(x.device)
+            return torch.cat([self._score(part.to(device)) for part in x.split(_SCORING_BATCH)]).to(x.device)
 
     def predict(self, x: Any) -> list[Label | None]:
         """The user's label for each sample of a batch; None where the answer is "unknown"."""
@@ -217,6 +216,9 @@ class Learner(Persistent, StreamModule):
     def _encode(self, x: Tensor) -> Tensor:
         """From the data's inputs to those of `learn` and `forward`."""
         return x
+
+    def _score(self, x: Tensor) -> Tensor:
+        return self(self._encode(x))[:, list(self._vocabulary.index.values())]
 
     def _add_class(self, index: int) -> None:
         with seeded(self.seed, "class", index):

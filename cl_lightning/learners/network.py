@@ -184,8 +184,11 @@ class NetworkLearner(Learner):
         (spec,) = self._encoder_spec
         if spec is None:
             return super()._build_preprocessing(inputs)
-        if self.augment is not None:
-            raise UserError("augment works on images, and with features the network sees none. Set it to [].")
+        if self.augment is not None or self._backbone == "resnet18":
+            raise UserError(
+                "augment and network=resnet18 work on images, and with features the network sees none. "
+                "Set features to null, or leave those out."
+            )
         self.frozen_encoder = FrozenEncoder(spec, inputs)
         self.preprocess = Standardisation(self.frozen_encoder.features.size, pooled=True)
         return InputSpec((self.frozen_encoder.features.size,), "float")

@@ -27,6 +27,7 @@ class RunFolder:
         self.config_file = self.path / "config.yaml"
         self.checkpoint = self.path / "last.ckpt"
         self.results_file = self.path / "results.json"
+        self.held_out = self.path / "held_out.pt"
         self.plots = self.path / "plots"
 
     @classmethod

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from cl_lightning.reporting.changes import data_rows, what_changed
 from cl_lightning.reporting.text import aligned, byte_size, percent, printable
 
 _FIGURES = {
@@ -26,7 +27,9 @@ def summarise(results: dict[str, Any]) -> str:
         title += f", {results['train_seconds']:.1f} s of training"
     if not results["finished"]:
         title += " (the stream has not ended)"
-    return f"{printable(title)}\n{aligned(_rows(results), indent='  ')}"
+    rows = [*(data_rows(results["data"]) if "data" in results else ()), *_rows(results)]
+    changes = [what_changed(results["changes"])] if "changes" in results else []
+    return "\n".join([printable(title), aligned(rows, indent="  "), *changes])
 
 
 def _rows(results: dict[str, Any]) -> list[tuple[str, str]]:

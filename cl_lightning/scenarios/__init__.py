@@ -2,6 +2,17 @@
 
 from cl_lightning.scenarios.base import Scenario
 from cl_lightning.scenarios.builtin import CustomScenario, ImbalancedScenario, SplitScenario
+from cl_lightning.scenarios.folder import FolderScenario
+from cl_lightning.scenarios.table import TableScenario
 from cl_lightning.scenarios.task import Task, TaskPlan
 
-__all__ = ["CustomScenario", "ImbalancedScenario", "Scenario", "SplitScenario", "Task", "TaskPlan"]
+__all__ = [
+    "CustomScenario",
+    "FolderScenario",
+    "ImbalancedScenario",
+    "Scenario",
+    "SplitScenario",
+    "TableScenario",
+    "Task",
+    "TaskPlan",
+]

@@ -1,0 +1,183 @@
+"""Image files of any format and size, decoded into one form when a batch needs them."""
+
+import hashlib
+import os
+import warnings
+import zlib
+from array import array
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice, tee
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps, UnidentifiedImageError
+from torch import Tensor
+
+from cl_lightning.data.source import LazyInputs
+from cl_lightning.errors import UserError
+
+MAX_PIXELS = 150_000_000
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF", "JPEG2000", "JXL")
+_SUFFIXES = "jpg jpeg jpe jfif png bmp gif tif tiff webp ppm pgm pbm pnm avif heic heif jp2 jxl"
+IMAGE_SUFFIXES = tuple(f".{suffix}" for suffix in _SUFFIXES.split())
+_GREY_MODES = ("1", "L", "LA", "I", "F")
+_ORIENTATION = 0x0112
+_GROUP = 8  # images that a worker takes at a time
+
+_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+
+# MAX_PIXELS takes the place of Pillow's warning.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+class UnreadableImage(Exception):
+    """Its message completes "The file ..."."""
+
+
+class ImageFacts(NamedTuple):
+    content_hash: int
+    height: int
+    width: int
+    grey: bool
+
+
+def inspect_image(path: str) -> ImageFacts | UnreadableImage:
+    """Hash a file, and see that it decodes to its end."""
+
+    def inspect(file: BinaryIO, image: Image.Image) -> ImageFacts:
+        width, height = image.size
+        if image.getexif().get(_ORIENTATION) in (5, 6, 7, 8) and image.format != "TIFF":
+            width, height = height, width
+        grey = image.mode.partition(";")[0] in _GREY_MODES
+        _upright_bytes(image, (1, 1))
+        file.seek(0)
+        digest = hashlib.blake2b(digest_size=8)
+        while block := file.read(2**20):
+            digest.update(block)
+        return ImageFacts(int.from_bytes(digest.digest(), "little"), height, width, grey)
+
+    try:
+        return _with_image(path, inspect)
+    except UnreadableImage as problem:
+        return problem
+
+
+def read_image(path: str, shape: tuple[int, ...]) -> np.ndarray | UnreadableImage:
+    """The whole picture, upright and on white, as bytes of the shape `[1 or 3, height, width]`."""
+    channels, height, width = shape
+
+    def read(file: BinaryIO, image: Image.Image) -> np.ndarray:
+        image = _upright_bytes(image, (max(height, width),) * 2).convert("L" if channels == 1 else "RGB")
+        pixels = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+        return pixels.reshape(height, width, channels).transpose(2, 0, 1)
+
+    try:
+        return _with_image(path, read)
+    except UnreadableImage as problem:
+        return problem
+
+
+def _with_image(path: str, use: Callable[[BinaryIO, Image.Image], _Result]) -> _Result:
+    too_large = UnreadableImage(f"has more than {MAX_PIXELS:,} pixels")
+    Image.init()
+    try:
+        if not os.path.isfile(path):  # a pipe would never end
+            raise UnreadableImage("is missing, or is not a regular file")
+        with open(path, "rb") as file:
+            image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
+            if image.width * image.height > MAX_PIXELS:
+                raise too_large
+            return use(file, image)
+    except UnreadableImage:
+        raise
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        raise UnreadableImage("is not an image in a format that Pillow reads here") from None
+    except Exception as error:  # the decoders fail in many ways
+        raise UnreadableImage(f"cannot be read ({getattr(error, 'strerror', None) or error})") from None
+
+
+def _upright_bytes(image: Image.Image, least_size: tuple[int, int]) -> Image.Image:
+    """Decoded to 8 bits without transparency. A large JPEG is decoded at a fraction of its size."""
+    image.draft(None, (2 * least_size[0], 2 * least_size[1]))
+    image.load()
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode[0] in "IF":  # Pillow's own conversion would clip these at 255
+        values, top = np.asarray(image, np.float32), 1 if image.mode == "F" else 65535
+        if not 0 <= values.min() <= values.max() <= top:
+            raise UnreadableImage(f"has pixel values outside 0 to {top}")
+        return Image.fromarray(np.rint(values * (255 / top)).astype(np.uint8))
+    if image.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode in ("L", "RGB") else image.convert("RGB")
+
+
+def in_workers(
+    function: Callable[[_Item], _Result], items: Iterable[_Item], workers: int | None
+) -> Iterator[_Result]:
+    """`map`, a bounded way ahead in threads; Pillow decodes without the interpreter's lock."""
+    workers = min(8, os.cpu_count() or 1) if workers is None else workers
+    if workers == 0:
+        yield from map(function, items)
+        return
+    remaining = iter(items)
+    pending: deque[Future[list[_Result]]] = deque()
+    pool = ThreadPoolExecutor(workers)
+    try:
+        while True:
+            while len(pending) < 2 * workers and (group := list(islice(remaining, _GROUP))):
+                pending.append(pool.submit(list, map(function, group)))
+            if not pending:
+                return
+            yield from pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+class PathList:
+    """Paths below a root, packed: a list of strings would take five times the memory."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._bytes, self._ends = str(root.absolute()), bytearray(), array("q", [0])
+
+    def append(self, relative: str) -> None:
+        self._bytes += os.fsencode(relative)
+        self._ends.append(len(self._bytes))
+
+    def __getitem__(self, row: int) -> str:
+        name = bytes(self._bytes[self._ends[row] : self._ends[row + 1]])
+        return os.path.join(self._root, os.fsdecode(name))
+
+
+class ImageFiles(LazyInputs):
+    def __init__(
+        self, paths: PathList, hashes: np.ndarray, shape: tuple[int, ...], workers: int | None
+    ) -> None:
+        self._paths, self._shape, self._workers = paths, shape, workers
+        self._checksum = zlib.crc32(hashes.tobytes(), zlib.crc32(repr(shape).encode()))
+
+    def read(self, rows: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.stack([self._read(row) for row in rows]))
+
+    def read_ahead(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
+        batches, upcoming = tee(batches)
+        images = in_workers(self._read, chain.from_iterable(upcoming), self._workers)
+        for rows in batches:
+            batch = np.empty((len(rows), *self._shape), np.uint8)
+            for place in range(len(rows)):
+                batch[place] = next(images)
+            yield torch.from_numpy(batch)
+
+    def checksum(self) -> int:
+        return self._checksum
+
+    def _read(self, row: int) -> np.ndarray:
+        pixels = read_image(self._paths[row], self._shape)
+        if isinstance(pixels, UnreadableImage):
+            raise UserError(f"{self._paths[row]} has changed since the run began, and {pixels}. Restore it.")
+        return pixels

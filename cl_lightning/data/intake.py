@@ -1,0 +1,106 @@
+"""What the readers of users' folders and tables have in common."""
+
+import re
+import unicodedata
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cl_lightning.data.source import LazyInputs
+from cl_lightning.errors import DataWarning, UserError
+
+MAX_LABELS = 2_000
+_NAMED = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Intake:
+    """A user's samples in the order of the stream, with an entry in each array for each of them."""
+
+    inputs: LazyInputs
+    hashes: np.ndarray
+    """Of the content alone, as uint64: not of the label, the name or the place."""
+    labels: np.ndarray
+    """Indices into `label_names`."""
+    label_names: list[str]
+    tasks: np.ndarray
+    """Indices into `task_names`, which are in the order of learning."""
+    task_names: list[str]
+    schema: dict[str, Any] = field(default_factory=dict)
+    times: np.ndarray | None = None
+    """If given, the samples are learned in this order."""
+
+
+class BadSamples:
+    """Stops at the first bad sample, or else counts them. `option` is how the user asks for the latter."""
+
+    def __init__(self, skip: bool, option: str = "scenario.skip_bad=true") -> None:
+        self.count = 0
+        self.examples: list[str] = []
+        self._skip, self._option = skip, option
+
+    def add(self, problem: str, fix: str = "Mend it") -> None:
+        if not self._skip:
+            raise UserError(f"{problem}. {fix}, or skip and count such samples with {self._option}.")
+        self.count += 1
+        if len(self.examples) < _NAMED:
+            self.examples.append(problem)
+
+    def report(self) -> None:
+        if self.count:
+            more = "; ..." if self.count > len(self.examples) else ""
+            warn(f"Skipped {counted(self.count, 'bad sample')}: {'; '.join(self.examples)}{more}.")
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=2)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[Any], most: int = _NAMED) -> str:
+    quoted = [repr(name if len(str(name)) <= 60 else f"{name[:57]}...") for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
+
+
+def composed(text: str) -> str:
+    """One spelling for text that looks the same: macOS writes é as two characters."""
+    return unicodedata.normalize("NFC", text)
+
+
+def loosely(text: str) -> str:
+    """A key under which names that differ only in case or spaces are equal."""
+    return "".join(composed(text).casefold().split())
+
+
+def natural_key(name: str) -> tuple[list[Any], str]:
+    """Sorts day2 before day10."""
+    parts = re.split(r"(\d{1,99})", composed(name).casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
+
+
+def check_label_count(count: int, limit: int | None, where: str) -> None:
+    if count > (limit or MAX_LABELS):
+        raise UserError(
+            f"{where} has more than {limit or MAX_LABELS:,} distinct labels, as ids or measurements would. "
+            "Give each sample a class, or raise scenario.max_labels if they are classes."
+        )
+
+
+def warn_of_lookalikes(labels: Sequence[str], known: Sequence[str]) -> None:
+    """Warn of new `labels` that differ only in case or spaces from each other or from `known` ones."""
+    groups = defaultdict(list)
+    for label in dict.fromkeys([*known, *labels]):
+        groups[loosely(label)].append(label)
+    for group in groups.values():
+        if len(group) > 1 and not set(group) <= set(known):
+            warn(
+                f"The labels {listed(group)} differ only in case or spaces, and are learned as different "
+                "labels. If they are one, spell them alike."
+            )

@@ -1,0 +1,91 @@
+"""What a run has done to the learner that it carried on."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cl_lightning.contract import Label
+from cl_lightning.evaluation.held_out import HeldOut
+from cl_lightning.scenarios._own_data import OwnDataScenario
+
+Answer = Label | None
+
+
+def uncovered_labels(events: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Each pair of an old and a new label in "uncover" events, with the exemplars touched, if it has any."""
+    pairs: dict[tuple[Label, Label], int] = defaultdict(int)
+    for event in events:
+        if event["event"] == "uncover":
+            old, new = event.get("old_label", event.get("label")), event.get("new_label", event.get("by"))
+            pairs[old, new] += event.get("exemplars", 0)
+    return [{"old": old, "new": new, "exemplars": count or None} for (old, new), count in pairs.items()]
+
+
+def sent_again(earlier: HeldOut, scenario: OwnDataScenario) -> tuple[list[Answer], np.ndarray]:
+    """The label that each earlier sample now comes with, or None; and which of them were trained on."""
+    curriculum = scenario.curriculum
+    given: dict[int, dict[Label, None]] = defaultdict(dict)
+    for samples, hashes in (
+        (curriculum.source.train, scenario.train_hashes),
+        (curriculum.source.test, scenario.test_hashes),
+    ):
+        for row in np.flatnonzero(np.isin(hashes, earlier.hashes)) if samples else ():
+            assert samples is not None
+            given[int(hashes[row])][curriculum.final_labels[int(samples.subclasses[row])]] = None
+    # Equal rows of a table may differ in their labels, so a label stands as long as one of them has it.
+    labels = [
+        None if key not in given else old if old in given[key] else list(given[key])[-1]
+        for key, old in zip(earlier.hashes.tolist(), earlier.labels, strict=True)
+    ]
+    return labels, np.isin(earlier.hashes, scenario.train_hashes)
+
+
+def compare(
+    labels: Sequence[Label],
+    resent: Sequence[Answer],
+    before: Sequence[Answer],
+    after: Sequence[Answer],
+    uncovered: Sequence[Mapping[str, Any]],
+) -> tuple[dict[str, Any], np.ndarray]:
+    """Accuracy on earlier held-out samples before and after, and which of them have followed a revision.
+
+    A sample that was `resent` under another label is scored against that one. For the others of an
+    uncovered label the truth is unknown: moving to the new label is reported, and is not counted as a drop.
+    """
+    successors: dict[Label, list[Label]] = defaultdict(list)
+    for pair in uncovered:
+        successors[pair["old"]].append(pair["new"])
+    corrected = np.array([new not in (None, old) for old, new in zip(labels, resent, strict=True)], bool)
+    truth = [old if new is None else new for old, new in zip(labels, resent, strict=True)]
+    right_before, right_after = (
+        np.array([answer == label for answer, label in zip(answers, truth, strict=True)], bool)
+        for answers in (before, after)
+    )
+    in_doubt = np.array(
+        [old in successors and new is None for old, new in zip(labels, resent, strict=True)], bool
+    )
+    moved = in_doubt & np.array(
+        [answer in successors.get(label, ()) for answer, label in zip(after, labels, strict=True)], bool
+    )
+
+    def figures(chosen: np.ndarray) -> dict[str, Any] | None:
+        if not chosen.any():
+            return None
+        shares = {"before": float(right_before[chosen].mean()), "after": float(right_after[chosen].mean())}
+        return {"samples": int(chosen.sum()), **shares}
+
+    revised = []
+    for old, new in successors.items():
+        chosen = in_doubt & np.array([label == old for label in labels], bool)
+        if found := figures(chosen):
+            revised.append({"label": old, **found, "new_labels": new, "moved": float(moved[chosen].mean())})
+    counted = ~corrected & ~moved
+    lost = int(right_before[counted].sum()) - int(right_after[counted].sum())
+    return {
+        "unrevised": figures(~corrected & ~in_doubt),
+        "revised": revised,
+        "corrected": figures(corrected),
+        "drop": lost / int(counted.sum()) if counted.any() else 0.0 if labels else None,
+    }, moved

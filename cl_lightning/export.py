@@ -1,0 +1,158 @@
+"""A learner as one ONNX file, with its preprocessing and its labels, and without its exemplars."""
+
+import json
+import logging
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cl_lightning import __version__
+from cl_lightning.contract import InputSpec
+from cl_lightning.errors import UserError
+from cl_lightning.learners import Learner
+from cl_lightning.runtime.files import atomic_file
+
+_OPSET, _ML_OPSET = 18, 2
+_ML = "ai.onnx.ml"
+
+
+def export_onnx(learner: Learner, path: str | os.PathLike[str]) -> None:
+    """Write a model that takes batches of any size.
+
+    Its input `x` is what `learner.predict` takes. For a table, `x` holds the numeric columns, with NaN for
+    a missing value, and `categories` the others as strings. Its outputs are `label` (a string, empty for
+    "unknown"), `score`, and `scores` with a column for each label. The metadata name the labels and columns.
+    """
+    try:
+        import onnx
+        import onnxscript  # noqa: F401
+    except ImportError:
+        raise UserError("Exporting needs onnx and onnxscript: pip install 'cl_lightning[onnx]'.") from None
+    inputs = learner.inputs
+    if inputs is None or not learner.classes:
+        raise UserError("The learner has no labels yet. Train it before exporting.")
+    model = _trace(learner, inputs)
+    labels = [str(label) for label in learner.classes]
+    _name_the_answer(model, labels)
+    about: dict[str, Any] = {"labels": labels, "unknown_threshold": learner.unknown_threshold}
+    if columns := inputs.schema.get("columns"):
+        about["x_columns"] = [column["name"] for column in columns if "categories" not in column]
+        about["categories_columns"] = [column["name"] for column in columns if "categories" in column]
+        if about["categories_columns"]:
+            _take_categories_as_text(model, columns)
+    model.producer_name, model.producer_version = "cl_lightning", __version__
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in about.items()})
+    onnx.checker.check_model(model)
+    with atomic_file(path) as file:
+        file.write(model.SerializeToString())
+
+
+class _Prediction(nn.Module):
+    def __init__(self, learner: Learner) -> None:
+        super().__init__()
+        # In a tuple, the learner's state stays out of the graph, but for the tensors that `forward` reads.
+        self._learner = (learner,)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        (learner,) = self._learner
+        scores = learner._score(x)
+        return learner.choose(scores), scores.amax(1), scores
+
+
+def _trace(learner: Learner, inputs: InputSpec) -> Any:
+    dtype = torch.uint8 if inputs.dtype == "uint8" else torch.float32
+    example = torch.zeros(3, *inputs.shape, dtype=dtype, device=learner.device)
+    learner.scores(example)  # some learners solve for their weights at the first prediction
+    try:
+        with learner._predicting(), _quiet():
+            program = torch.onnx.export(
+                _Prediction(learner).eval(),
+                (example,),
+                input_names=["x"],
+                output_names=["column", "score", "scores"],
+                dynamic_shapes=({0: "batch"},),
+                opset_version=_OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        reason = str(error.__cause__ or error).strip().splitlines()[0]
+        raise UserError(
+            f"{type(learner).__name__} cannot be exported, as torch cannot trace its forward: {reason} "
+            "Use its checkpoint and predict instead."
+        ) from error
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    # The exporter's notes hold stack traces, with the paths of this machine.
+    for item in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        del item.metadata_props[:]
+    return model
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    previous = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(previous)
+
+
+def _name_the_answer(model: Any, labels: Sequence[str]) -> None:
+    """Replace the output `column` with its label. Column -1 finds the empty string at the end."""
+    from onnx import TensorProto, helper
+
+    graph, names = model.graph, [label.encode() for label in (*labels, "")]
+    graph.initializer.append(helper.make_tensor("label_names", TensorProto.STRING, [len(names)], names))
+    graph.node.append(helper.make_node("Gather", ["label_names", "column"], ["label"]))
+    graph.output[0].CopyFrom(helper.make_tensor_value_info("label", TensorProto.STRING, ["batch"]))
+
+
+def _take_categories_as_text(model: Any, columns: Sequence[dict[str, Any]]) -> None:
+    """Put nodes in front that assemble the learner's rows from the inputs `x` and `categories`."""
+    from onnx import TensorProto, helper
+
+    graph, nodes = model.graph, []
+    for node in graph.node:
+        node.input[:] = ["table/rows" if name == "x" else name for name in node.input]
+    widths = {"x": 0, "categories": 0}
+    for place, column in enumerate(columns):
+        source, name = "categories" if "categories" in column else "x", f"table/{place}"
+        graph.initializer.append(helper.make_tensor(f"{name}/at", TensorProto.INT64, [1], [widths[source]]))
+        widths[source] += 1
+        picked = name if source == "x" else f"{name}/text"
+        nodes.append(helper.make_node("Gather", [source, f"{name}/at"], [picked], axis=1))
+        if source == "categories":
+            codes = {
+                "": float("nan"),
+                **{text: float(code) for code, text in enumerate(column["categories"])},
+            }
+            for text in codes.keys() & {"true", "false"}:  # the reader takes these in any case
+                codes[text.upper()] = codes[text.title()] = codes[text]
+            table = {"keys_strings": list(codes), "values_floats": list(codes.values())}
+            nodes.append(
+                helper.make_node(
+                    "LabelEncoder", [picked], [name], domain=_ML, default_float=codes[""], **table
+                )
+            )
+    nodes.append(
+        helper.make_node(
+            "Concat", [f"table/{place}" for place in range(len(columns))], ["table/rows"], axis=1
+        )
+    )
+    for node in reversed(nodes):
+        graph.node.insert(0, node)
+    del graph.input[:]
+    for name, kind in (("x", TensorProto.FLOAT), ("categories", TensorProto.STRING)):
+        if widths[name]:
+            graph.input.append(helper.make_tensor_value_info(name, kind, ["batch", widths[name]]))
+    model.opset_import.append(helper.make_opsetid(_ML, _ML_OPSET))

@@ -1,0 +1,181 @@
+"""What the scenarios for users' files share: holding out by content, and tasks from names."""
+
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from cl_lightning.contract import Label
+from cl_lightning.data.intake import BadSamples, Intake, listed, warn, warn_of_lookalikes
+from cl_lightning.data.source import LazyInputs, Samples, Source
+from cl_lightning.errors import UserError, check_count, check_flag, check_number
+from cl_lightning.scenarios.base import Scenario
+from cl_lightning.scenarios.task import TaskPlan
+
+DEFAULT_HOLDOUT = 0.2
+
+
+def is_held_out(hashes: np.ndarray, share: float) -> np.ndarray:
+    """Decided by each sample's content alone. A larger share holds out all that a smaller one does."""
+    return hashes < np.uint64(int(share * 2**64))
+
+
+class OwnDataScenario(Scenario):
+    """A label is a subclass; one that recurs in several tasks is a subclass in each.
+
+    Args:
+        path: The training data.
+        test: Test data of the same kind.
+        holdout: The share that is held out for testing. By default none if there are test data, and
+            otherwise the share that the learner last had, or 0.2.
+        skip_bad: Whether to skip and count bad samples, in place of refusing them.
+        max_labels: The most distinct labels; by default 2,000.
+    """
+
+    train_hashes: np.ndarray
+    """The content hash of each of the source's training samples, once the data are loaded."""
+    test_hashes: np.ndarray
+    data_summary: dict[str, Any]
+    """What was read, held out and skipped, in plain types."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        test: str | os.PathLike[str] | None = None,
+        holdout: float | None = None,
+        skip_bad: bool = False,
+        max_labels: int | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self.path = _as_path("path", path)
+        self.test = None if test is None else _as_path("test", test)
+        self.holdout = None if holdout is None else check_number("holdout", holdout, at_least=0, below=1)
+        self.skip_bad = check_flag("skip_bad", skip_bad)
+        self.max_labels = None if max_labels is None else check_count("max_labels", max_labels, at_least=1)
+
+    def read(self, bad: BadSamples) -> tuple[Intake, Intake | None]:
+        """The training data and any test data, in the form that `self.demand.inputs` asks for."""
+        raise NotImplementedError
+
+    @property
+    def earlier_schema(self) -> Mapping[str, Any]:
+        return self.demand.inputs.schema if self.demand.inputs else {}
+
+    def load_source(self) -> Source:
+        bad = BadSamples(self.skip_bad)
+        data, test = self.read(bad)
+        bad.report()
+        if test is not None and self.holdout:
+            raise UserError("There are test data, so nothing needs holding out. Leave scenario.holdout out.")
+        usual = self.earlier_schema.get("holdout", DEFAULT_HOLDOUT)
+        share = 0.0 if test is not None else usual if self.holdout is None else self.holdout
+        # A learner that came to know 7 as a number must not take the folder 7 for a new label.
+        known = {str(label): label for label in self.demand.labels}
+        warn_of_lookalikes([*data.label_names, *(test.label_names if test else ())], list(known))
+        held = is_held_out(data.hashes, share)
+        if held.all():
+            raise UserError(f"Every sample of {self.path} is held out. Add more, or set scenario.holdout=0.")
+        train_rows = _rows_of(~held)
+        if data.times is not None:
+            train_rows = train_rows[data.times[train_rows].argsort(kind="stable")]
+        test_rows = _rows_of(np.ones(len(test.hashes), bool) if test else held & ~_superseded(data, held))
+        source = self._assemble(data, train_rows, test or data, test_rows, known)
+        if test is not None and (leaked := int(np.isin(test.hashes, data.hashes).sum())):
+            warn(f"{leaked:,} of the {len(test.hashes):,} test samples are also among the training samples.")
+        self.train_hashes, self.test_hashes = data.hashes[train_rows], (test or data).hashes[test_rows]
+        self.data_summary.update(train=len(train_rows), test=len(test_rows), holdout=share, skipped=bad.count)
+        return replace(source, schema={**(test or data).schema, "holdout": usual if test else share})
+
+    def plan_tasks(self, source: Source) -> list[TaskPlan]:
+        return self._plans
+
+    def _assemble(
+        self,
+        data: Intake,
+        train_rows: np.ndarray,
+        test: Intake,
+        test_rows: np.ndarray,
+        known: dict[str, Label],
+    ) -> Source:
+        train_pairs, train_codes = _pairs(data, train_rows)
+        test_pairs, test_codes = _pairs(test, test_rows)
+        tasks = list(dict.fromkeys(task for task, _ in train_pairs))
+        tasks_of: dict[str, list[str]] = {}
+        for task, label in train_pairs:
+            tasks_of.setdefault(label, []).append(task)
+        index = {pair: number for number, pair in enumerate(train_pairs)}
+
+        def subclass_of(task: str, label: str) -> int:
+            """A test sample without a task of its own goes with the last one that teaches its label."""
+            taught = tasks_of.get(label, [""])
+            return index.setdefault((task if task in taught else taught[-1], label), len(index))
+
+        test_subclasses = np.array([subclass_of(*pair) for pair in test_pairs], np.int32)[test_codes]
+        labels = [known.get(label, label) for _, label in index]
+        if untaught := [label for _, label in index if label not in tasks_of and label not in known]:
+            fix = "Add samples, or set scenario.holdout=0" if test is data else "Check their spelling"
+            warn(f"The labels {listed(untaught)} have only test samples, and are not learned. {fix}.")
+        self._plans = []
+        for task in tasks:
+            own = [number for number, pair in enumerate(train_pairs) if pair[0] == task]
+            rows = _rows_of((train_codes >= own[0]) & (train_codes <= own[-1]))
+            self._plans.append(TaskPlan({number: labels[number] for number in own}, rows))
+        self.data_summary = {"tasks": tasks if tasks != [""] else [], "labels": len(tasks_of)}
+        return Source(
+            Samples(_Selection(data.inputs, train_rows), train_codes),
+            Samples(_Selection(test.inputs, test_rows), test_subclasses) if len(test_rows) else None,
+            [f"{label} ({task})" if len(tasks_of.get(label, ())) > 1 else label for task, label in index],
+            test_only_labels=dict(list(enumerate(labels))[len(train_pairs) :]),
+        )
+
+
+class _Selection(LazyInputs):
+    def __init__(self, inputs: LazyInputs, rows: np.ndarray) -> None:
+        self._inputs, self._rows = inputs, rows
+
+    def read(self, rows: np.ndarray) -> Tensor:
+        return self._inputs.read(self._rows[rows])
+
+    def read_ahead(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
+        return self._inputs.read_ahead(self._rows[rows] for rows in batches)
+
+    def checksum(self) -> int:
+        return zlib.crc32(self._rows.data, self._inputs.checksum())
+
+
+def _as_path(name: str, value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike) or value == "":
+        raise UserError(f"scenario.{name} must be a path; got {value!r}.")
+    return Path(value).expanduser()
+
+
+def _rows_of(mask: np.ndarray) -> np.ndarray:
+    return np.arange(len(mask), dtype=np.int32)[mask]
+
+
+def _pairs(data: Intake, rows: np.ndarray) -> tuple[list[tuple[str, str]], np.ndarray]:
+    """The (task, label) pairs among `rows` in the order of the tasks, and each row's index into them."""
+    width = len(data.label_names)
+    codes = data.tasks[rows].astype(np.int32) * width + data.labels[rows]
+    present = np.zeros(width * len(data.task_names), bool)
+    present[codes] = True
+    pairs = [(data.task_names[code // width], data.label_names[code % width]) for code in _rows_of(present)]
+    return pairs, (present.cumsum(dtype=np.int32) - 1)[codes]
+
+
+def _superseded(data: Intake, held: np.ndarray) -> np.ndarray:
+    """The held-out samples that a later task sends again: only its label for them counts."""
+    superseded = np.zeros(len(held), bool)
+    if len(data.task_names) > 1:
+        _, content = np.unique(data.hashes[held], return_inverse=True)
+        latest = np.zeros(len(content), data.tasks.dtype)
+        np.maximum.at(latest, content, data.tasks[held])
+        superseded[held] = data.tasks[held] < latest[content]
+    return superseded

@@ -1,0 +1,15 @@
+defaults:
+  - shared/own@_here_
+  - _self_
+  - override /learner@_global_.learner: cope_uncover
+
+_target_: cl_lightning.scenarios.TableScenario
+_family_: table
+label: null  # the column that the learner last had, or else "label"
+task: null
+time: null
+time_format: null
+ignore: []
+categorical: []
+decimal: auto  # or point, or comma
+encoding: null
