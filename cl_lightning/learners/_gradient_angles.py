@@ -23,7 +23,12 @@ class DenseGradients(NamedTuple):
             return loss(functional_call(network, weights, x), y)
 
         weights = {name: value.detach() for name, value in network.named_parameters() if value.requires_grad}
-        gradients = vmap(grad(batch_loss), in_dims=(None, 0, 0))(weights, x, y)
+        try:
+            gradients = vmap(grad(batch_loss), in_dims=(None, 0, 0))(weights, x, y)
+        except RuntimeError:
+            # vmap cannot follow channels-last layouts or branches on values. Any other error comes again.
+            each = [grad(batch_loss)(weights, *batch) for batch in zip(x, y, strict=True)]
+            gradients = {name: torch.stack([found[name] for found in each]) for name in weights}
         return cls([part.reshape(len(x), -1) for part in gradients.values()])
 
     def products(self, other: "DenseGradients") -> Tensor:

@@ -6,13 +6,14 @@ from torch.nn import functional as F
 from cl_lightning.learners import GSS
 from cl_lightning.learners._gradient_angles import cosines_with
 from cl_lightning.learners.gss import choose_replacements
-from cl_lightning.networks import MLP
+from cl_lightning.networks import MLP, SlimResNet18
 from cl_lightning.scenarios import Scenario
 from support import blobs, fit
 
 NETWORKS = {
     "factored": lambda: MLP(16, 3, [7, 5]),
     "dense": lambda: nn.Sequential(nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.Flatten(), nn.Linear(8, 3)),
+    "dense, without vmap": lambda: SlimResNet18(1, 3, width=2),
 }
 
 
@@ -27,7 +28,7 @@ def test_cosines_equal_those_of_one_backward_pass_for_each_batch(kind):
     def directions(inputs, classes):
         losses = [F.cross_entropy(network(x), y) for x, y in zip(inputs, classes, strict=True)]
         gradients = [torch.autograd.grad(loss, list(network.parameters())) for loss in losses]
-        return F.normalize(torch.stack([nn.utils.parameters_to_vector(parts) for parts in gradients]))
+        return F.normalize(torch.stack([torch.cat([*map(torch.flatten, parts)]) for parts in gradients]))
 
     found = cosines_with(network, F.cross_entropy, *stored)(*incoming)
     torch.testing.assert_close(found, directions(*incoming) @ directions(*stored).T)
