@@ -1,8 +1,10 @@
 """The learners, and the base classes for writing more."""
 
 from cl_lightning.learners.base import Learner, Step
+from cl_lightning.learners.cn_dpm import CNDPM
 from cl_lightning.learners.cope import CoPE
 from cl_lightning.learners.cope_uncover import CoPEUncover
+from cl_lightning.learners.curl import CURL
 from cl_lightning.learners.ensemble import Ensemble, Ensgendel, EnsgendelPlus
 from cl_lightning.learners.er_ace import ERACE
 from cl_lightning.learners.finetune import Finetune
@@ -18,6 +20,8 @@ from cl_lightning.learners.slda import SLDA
 from cl_lightning.learners.uncovering import Uncovering
 
 __all__ = [
+    "CNDPM",
+    "CURL",
     "ERACE",
     "GEM",
     "GSS",
