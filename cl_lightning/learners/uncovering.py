@@ -8,6 +8,7 @@ from torch import Tensor
 
 from cl_lightning.contract import InputSpec
 from cl_lightning.errors import check_count, check_flag
+from cl_lightning.learners.base import Step
 from cl_lightning.learners.replay import ReplayLearner
 from cl_lightning.memory.uncover import Revision, RevisionDetector, Space
 from cl_lightning.networks.features import FeatureMap, FeatureSpec, build_features
@@ -15,6 +16,7 @@ from cl_lightning.runtime.seeding import seeded
 
 _REHEARSAL_BATCH = 10
 _REHEARSALS_PER_EXEMPLAR = 5
+_REHEARSALS_PER_ROUND = 25
 
 
 class Uncovering(ReplayLearner):
@@ -29,6 +31,8 @@ class Uncovering(ReplayLearner):
         relabel: Whether stale exemplars get the new label. Otherwise they are dropped.
         rehearsals: The most batches of exemplars that are learned right after a revision, so that it takes
             effect even at the end of a stream.
+        min_batches: A shorter stream is followed by batches of exemplars up to this number, as a few dozen
+            samples seen once would hardly be learned.
     """
 
     space: FeatureMap
@@ -39,6 +43,7 @@ class Uncovering(ReplayLearner):
         space: FeatureSpec = "auto",
         relabel: bool = True,
         rehearsals: int = 100,
+        min_batches: int = 0,
         window: int = 300,
         min_evidence: int = 8,
         max_separability: float = 0.72,
@@ -49,6 +54,7 @@ class Uncovering(ReplayLearner):
         self._space_spec = (space,)  # in a tuple, a module is not registered twice
         self.relabel = check_flag("relabel", relabel)
         self.rehearsals = check_count("rehearsals", rehearsals)
+        self.min_batches = check_count("min_batches", min_batches)
         self.detector = RevisionDetector(window, min_evidence, max_separability, max_blur)
 
     def build(self, inputs: InputSpec) -> None:
@@ -70,6 +76,13 @@ class Uncovering(ReplayLearner):
         if changed := sum(self.uncover(revision) for revision in revisions):
             self.rehearse(min(self.rehearsals, _REHEARSALS_PER_EXEMPLAR * changed))
         return super().learn(x, y)
+
+    def after_batch(self, step: Step) -> None:
+        super().after_batch(step)
+        position = self.trainer.datamodule.position  # type: ignore[attr-defined]
+        if position.finished:
+            for done in range(position.steps, self.min_batches, _REHEARSALS_PER_ROUND):
+                self.rehearse(min(_REHEARSALS_PER_ROUND, self.min_batches - done))
 
     def uncover(self, revision: Revision) -> int:
         """Apply a revision to the memory and log it. Returns how many exemplars it touched."""

@@ -18,6 +18,7 @@ _MAX_ELECTORATE = 1000  # of a larger memory, only so many exemplars vote
 _VOTERS = 5
 _MAJORITY = 0.75
 _NOBODY = -1
+_FRACTIONS_OF_A_UNIQUE_ROW = 4
 _SURE, _DOUBTFUL = 0.6, 0.4  # memberships of a region above which an exemplar is stale, or may be
 _WINDOW = ("recent", "recent_y", "recent_votes", "recent_arrivals")
 
@@ -124,8 +125,10 @@ class RevisionDetector(nn.Module):
                 *self._compare(memory, slots, kept, space), memory.classes_in(slots), classes
             )
             votes[rows] = _majority(memory.classes_in(slots[voters]), memory.weights(slots[voters]))
-            if space.images and len(rows):
-                copies = _corrected_copies(memory, slots[voters[:, 0]], take(x, rows), classes[rows])
+            if len(rows):
+                copies = _corrected_copies(
+                    memory, slots[voters[:, 0]], take(x, rows), classes[rows], space.images
+                )
         block = (kept, y, on_device(votes, y.device), on_device(arrivals, y.device))
         for name, new in zip(_WINDOW, block, strict=True):
             setattr(self, name, torch.cat([getattr(self, name).to(new)[len(new) - self.window :], new]))
@@ -231,11 +234,17 @@ def _majority(classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _corrected_copies(
-    memory: ReplayMemory, nearest: np.ndarray, x: Tensor, new: np.ndarray
+    memory: ReplayMemory, nearest: np.ndarray, x: Tensor, new: np.ndarray, images: bool
 ) -> list[Revision]:
-    """An image that comes again under another label corrects its exemplar, and needs no more evidence."""
+    """A sample that comes again under another label corrects its exemplar, and needs no more evidence."""
     old = memory.classes_in(nearest)
-    rows = np.flatnonzero((memory.get(nearest)[0] == x).flatten(1).all(1).cpu().numpy() & (old != new))
+    stored, x = memory.get(nearest)[0].flatten(1), x.flatten(1)
+    if images:
+        same = (stored == x).all(1)
+    else:  # Frozen features vary in their last bits; rows of a few counts or categories recur by chance.
+        same = stored.float().isclose(x.float(), atol=1e-5, equal_nan=True).all(1)
+        same &= (x % 1 > 0).sum(1) >= _FRACTIONS_OF_A_UNIQUE_ROW
+    rows = np.flatnonzero(same.cpu().numpy() & (old != new))
     slots: dict[tuple[int, int], list[int]] = {}
     for row in rows:
         slots.setdefault((int(old[row]), int(new[row])), []).append(nearest[row])
