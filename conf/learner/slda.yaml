@@ -9,5 +9,6 @@ _tuned_:
     features: {name: whitened_patches, filters: 256, kernel_size: 7, grid: 4}
     shrinkage: 0.05
   cifar10: &photos
-    features: {name: whitened_patches, filters: 768, kernel_size: 4, mirror: true}
+    features:
+      {name: whitened_patches, filters: 192, kernel_size: 4, combinations: 3456, mirror: true, bfloat16: true}
   cifar100: *photos

@@ -3,13 +3,15 @@ import torch
 from torch import nn
 
 from cl_lightning import UserError
-from cl_lightning.networks.features import Edges, WhitenedPatches, build_features, frozen
+from cl_lightning.networks.features import Edges, WhitenedPatches, _images, build_features, frozen
+from cl_lightning.networks.features._images import soft_grid
+from cl_lightning.networks.features._matcher import Matcher
 
 NAMES = ["identity", "random_projection", "random_filters", "edges", "whitened_patches"]
 
 
 def small(name):
-    return {"name": name, "filters": 8} if name == "whitened_patches" else name
+    return {"name": name, "filters": 8, "combinations": 6} if name == "whitened_patches" else name
 
 
 @pytest.fixture
@@ -41,19 +43,45 @@ def test_one_blank_image_is_enough_to_start(name):
     assert features(torch.rand(2, 1, 12, 12)).isfinite().all()
 
 
+def matches_of(layer, vector):
+    whitened = layer.whitening @ vector + layer.offset
+    return (whitened / (whitened @ whitened + 0.4**2).sqrt() @ layer.filters - layer.floor).clamp(min=0)
+
+
 def test_whitened_patches_equal_their_definition():
     torch.manual_seed(0)
-    x = torch.rand(4, 2, 8, 8)
-    features = WhitenedPatches((2, 8, 8), filters=5, kernel_size=3, grid=2)
+    x = torch.rand(4, 2, 14, 16)
+    features = WhitenedPatches((2, 14, 16), filters=5, kernel_size=3, grid=2, combinations=7)
     features.fit(x)
-    expected = torch.zeros(4, 5)
-    for place in range(36):
-        row, column = divmod(place, 6)
-        patch = features.whitening.flatten(1) @ x[0, :, row : row + 3, column : column + 3].flatten()
-        patch = patch + features.offset
-        matches = patch / (patch @ patch + 0.4**2).sqrt() @ features.filters
-        expected += features.cells[:, place, None] * (matches - features.floor).clamp(min=0)
-    torch.testing.assert_close(features(x)[0], expected.sqrt().flatten(), atol=1e-4, rtol=1e-4)
+    patches = [x[0, :, top : top + 3, left : left + 3].flatten() for top in range(12) for left in range(14)]
+    first = torch.stack([matches_of(features.first, patch) for patch in patches])
+    neighbourhoods = (soft_grid(12, 14, 10, 0.4) @ first).sqrt()
+    second = torch.stack([matches_of(features.second, vector) for vector in neighbourhoods])
+    expected = [soft_grid(12, 14, 2, 0.5) @ first, soft_grid(10, 10, 1, 0.5) @ second]
+    expected = torch.cat([part.flatten() for part in expected]).sqrt()
+    torch.testing.assert_close(features(x)[0], expected, atol=1e-4, rtol=1e-4)
+
+
+def test_the_floor_is_in_standard_deviations_of_the_matches():
+    torch.manual_seed(0)
+    vectors, layer = torch.rand(200, 9) ** 3, Matcher(9, components=4, filters=6, damping=0.3)
+    layer.fit(vectors, threshold=1.5, refinements=2)
+    whitened = layer.whiten(vectors)
+    matches = whitened / (whitened.square().sum(1, keepdim=True) + 0.4**2).sqrt() @ layer.filters
+    torch.testing.assert_close(layer.floor, 1.5 * matches.std(correction=0))
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_bfloat16_rounds_a_little_and_only_where_it_is_native(monkeypatch, native):
+    monkeypatch.setattr(_images, "_has_native_bf16", lambda device: native)
+    torch.manual_seed(0)
+    x = torch.rand(4, 3, 16, 16)
+    exact, quick = (WhitenedPatches((3, 16, 16), 8, combinations=9, bfloat16=flag) for flag in (False, True))
+    exact.fit(x)
+    quick.load_state_dict(exact.state_dict())
+    assert quick(x).dtype == torch.float32
+    assert (quick(x) - exact(x)).norm() < 0.01 * exact(x).norm()
+    assert torch.equal(quick(x), exact(x)) != native
 
 
 def test_mirror_makes_left_and_right_alike():

@@ -114,9 +114,8 @@ def test_a_removed_label_is_forgotten_even_while_its_samples_wait(max_steps):
 def test_it_exports_to_onnx_without_its_covariance(tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     pytest.importorskip("onnxscript")
-    learner = fit(
-        SLDA(features={**PATCHES, "filters": 64, "mirror": True}), Scenario.from_tasks([digits(0, 200)])
-    )
+    features = {**PATCHES, "filters": 64, "combinations": 32, "mirror": True}
+    learner = fit(SLDA(features=features), Scenario.from_tasks([digits(0, 200)]))
     x, file = inputs_of(digits(200, 207)), tmp_path / "slda.onnx"
     expected = learner.scores(x)
     shapes = ({0: torch.export.Dim("batch")},)

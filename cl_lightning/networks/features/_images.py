@@ -1,12 +1,16 @@
 """What the feature maps for images have in common."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from cl_lightning.errors import UserError
+from cl_lightning.runtime.hardware import has_native_bf16
+
+_has_native_bf16 = cache(has_native_bf16)
 
 
 def image_shape(name: str, input_shape: Sequence[int], min_side: int = 1) -> tuple[int, int, int]:
@@ -29,19 +33,30 @@ def resize(images: Tensor, size: tuple[int, int]) -> Tensor:
     return images if tuple(images.shape[2:]) == size else F.interpolate(images, size, mode="bilinear")
 
 
+def soft_cells(side: int, cells: int, overlap: float) -> Tensor:
+    """Weights `[cells, side]` that average along one axis over Gaussian cells, `overlap` cells wide."""
+    offsets = (torch.arange(side) + 0.5) * cells / side - (torch.arange(cells)[:, None] + 0.5)
+    weights = (-0.5 * (offsets / overlap) ** 2).softmax(1)
+    return weights * (weights > 1e-6)  # products of the far tails would be denormal, and slow
+
+
 def soft_grid(height: int, width: int, grid: int, overlap: float) -> Tensor:
-    """Weights `[grid * grid, height * width]` that average over Gaussian cells, `overlap` cells wide."""
+    """Weights `[grid * grid, height * width]`: `soft_cells` along both axes."""
+    return torch.kron(soft_cells(height, grid, overlap), soft_cells(width, grid, overlap))
 
-    def along(side: int) -> Tensor:
-        offsets = (torch.arange(side) + 0.5) * grid / side - (torch.arange(grid)[:, None] + 0.5)
-        weights = (-0.5 * (offsets / overlap) ** 2).softmax(1)
-        return weights * (weights > 1e-6)  # products of the far tails would be denormal, and slow
 
-    return torch.kron(along(height), along(width))
+def quick_dtype(images: Tensor) -> torch.dtype:
+    """bfloat16 where that is faster than float32; never in an exported graph, which must run anywhere."""
+    quick = not _is_tracing() and images.dtype == torch.float32 and _has_native_bf16(images.device)
+    return torch.bfloat16 if quick else images.dtype
 
 
 def in_chunks(function: Callable[[Tensor], Tensor], images: Tensor, chunk: int) -> Tensor:
     """`function(images)`, a few at a time, so that the intermediate maps stay in the processor's cache."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or not images.is_cpu:
+    if _is_tracing() or not images.is_cpu:
         return function(images)  # a loop would fix the batch size in an exported graph
     return torch.cat([function(part) for part in images.split(max(1, chunk))])
+
+
+def _is_tracing() -> bool:
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()
