@@ -14,6 +14,8 @@ SMALLER = {"hidden_sizes": [32, 32]}
 def factory(name):
     config = compose(f"learner={name}")
     config["learner"].update({key: value for key, value in SMALLER.items() if key in config["learner"]})
+    if name == "slda":
+        config["learner"]["features"] = {"name": "whitened_patches", "filters": 8, "combinations": 8}
     return lambda: build_learner(config)
 
 
