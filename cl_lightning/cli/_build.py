@@ -110,7 +110,7 @@ def build_trainer(config: Config, folder: Path, callbacks: list[Callback]) -> Tr
 def choose_precision(learner: Learner, inputs: InputSpec, device: torch.device) -> str:
     """bfloat16 for the ResNet where the hardware has it. An MLP at batch 10 would only pay for the casts."""
     settings = learner.settings() if isinstance(learner, NetworkLearner) else {}
-    network = None if settings.get("features") else settings.get("network")
+    network = None if getattr(learner, "frozen_encoder", None) else settings.get("network")
     is_resnet = isinstance(network, str) and choose_backbone(network, inputs.shape) == "resnet18"
     return "bf16-mixed" if is_resnet and has_native_bf16(device) else "32-true"
 

@@ -16,7 +16,7 @@ from cl_lightning._arguments import plain_arguments
 from cl_lightning.cli import _build, _carry_on
 from cl_lightning.cli._config import Config, settings_of
 from cl_lightning.cli._earlier_run import check_same_run
-from cl_lightning.cli._photo_features import pretrained_features
+from cl_lightning.cli._photo_features import leaves_features_open, pretrained_features
 from cl_lightning.cli._progress import StreamProgress
 from cl_lightning.cli._ranks import launch_ranks, must_launch_ranks, threads_per_rank
 from cl_lightning.errors import UserError, check_count
@@ -101,7 +101,7 @@ class Job:
         _carry_on.check_carrying_on(config)
         if self.run.checkpoint.exists():
             self.learner = learner = _build.load_learner(self.run, config)[0]
-        may_choose_features = learner.inputs is None and config["learner"].get("features") == "auto"
+        may_choose_features = learner.inputs is None and leaves_features_open(config["learner"])
         learner.meet(self.scenario)
         assert learner.inputs is not None
         if may_choose_features and isinstance(self.scenario, FolderScenario):

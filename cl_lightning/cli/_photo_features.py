@@ -13,6 +13,12 @@ _LEAST_SIDE, _FULL_SIDE = 32, 224
 _MOST_ENLARGEMENT = 4
 
 
+def leaves_features_open(learner: dict[str, Any]) -> bool:
+    """Whether a learner's settings have `features=auto`, and nothing that needs the pixels themselves."""
+    on_pixels = learner.get("augment") or learner.get("network", "auto") not in ("auto", "mlp")
+    return learner.get("features") == "auto" and not on_pixels
+
+
 def pretrained_features(inputs: InputSpec) -> dict[str, Any] | None:
     """A pretrained backbone, if the images are photos and its weights can be had.
 

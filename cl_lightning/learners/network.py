@@ -34,7 +34,7 @@ class NetworkLearner(Learner):
         network: "auto", "mlp", "resnet18", or a module from preprocessed inputs to `[batch, outputs]`.
         features: A frozen map in front of the network, such as "timm:resnet18.a1_in1k"; see
             `build_features`. Each sample passes it once: the `x` of `learn` and `forward`, and so the
-            exemplars, are then features. "auto" is random filters for images and the identity otherwise.
+            exemplars, are then features. "auto" is random filters for colour or large images, else none.
         hidden_sizes: The MLP's hidden layers.
         lr: The learning rate.
         iterations: Optimiser steps for each incoming batch.
@@ -182,6 +182,10 @@ class NetworkLearner(Learner):
 
     def _build_preprocessing(self, inputs: InputSpec) -> InputSpec:
         (spec,) = self._encoder_spec
+        if spec == "auto":  # in place of a ResNet, which little data cannot train
+            needs_convolutions = choose_backbone("auto", inputs.shape) == "resnet18"
+            chose_a_network = self.augment is not None or self._backbone in ("resnet18", None)
+            spec = "random_filters" if needs_convolutions and not chose_a_network else None
         if spec is None:
             return super()._build_preprocessing(inputs)
         if self.augment is not None or self._backbone == "resnet18":

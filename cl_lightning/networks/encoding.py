@@ -14,12 +14,7 @@ class FrozenEncoder(nn.Module):
     def __init__(self, spec: FeatureSpec, inputs: InputSpec) -> None:
         super().__init__()
         self.preprocess = build_preprocessing(inputs)
-        floats = self.preprocess.output_spec(inputs)
-        if spec == "auto":
-            spec = "identity"
-            if floats.is_image and min(floats.shape[1:]) >= 16:
-                spec = "random_filters"
-        self.features = build_features(spec, floats.shape)
+        self.features = build_features(spec, self.preprocess.output_spec(inputs).shape)
 
     @torch.no_grad()
     def observe(self, x: Tensor, first: bool) -> None:

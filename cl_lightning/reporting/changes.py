@@ -20,7 +20,7 @@ def data_rows(data: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("tasks", _some(data["tasks"])))
     if (features := data["features"]) is not None:
         name = features["name"] if isinstance(features, dict) else features
-        rows.append(("features", "built in, not pretrained" if name == "auto" else name))
+        rows.append(("features", "none that are pretrained" if name == "auto" else name))
     return rows
 
 
