@@ -25,6 +25,7 @@ from cl_lightning.reporting import RunFolder
 from cl_lightning.reporting.changes import what_changed
 from cl_lightning.reporting.plots import write_plots
 from cl_lightning.reporting.summary import summarise
+from cl_lightning.reporting.wraps import WrapPictures
 from cl_lightning.runtime import Checkpointer, Interrupted
 from cl_lightning.runtime.hardware import describe_hardware, describe_versions
 from cl_lightning.scenarios import FolderScenario
@@ -136,6 +137,7 @@ class Job:
     def _build_trainer(self) -> Trainer:
         options = {"folder": self.run.path, "evaluator": self.evaluator, **self.config["checkpoint"]}
         callbacks = [self.evaluator, _build.construct(_RunCheckpointer, "checkpoint", options)]
+        callbacks.append(WrapPictures(self.run.plots))
         if self.config["trainer"]["enable_progress_bar"]:
             callbacks.append(StreamProgress(self.evaluator))
         return _build.build_trainer(self.config, self.run.path, callbacks)
