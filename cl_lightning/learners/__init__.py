@@ -1,6 +1,7 @@
 """The learners, and the base classes for writing more."""
 
 from cl_lightning.learners.base import Learner, Step
+from cl_lightning.learners.clogan import CloGAN
 from cl_lightning.learners.cn_dpm import CNDPM
 from cl_lightning.learners.cope import CoPE
 from cl_lightning.learners.cope_uncover import CoPEUncover
@@ -8,6 +9,7 @@ from cl_lightning.learners.curl import CURL
 from cl_lightning.learners.ensemble import Ensemble, Ensgendel, EnsgendelPlus
 from cl_lightning.learners.er_ace import ERACE
 from cl_lightning.learners.finetune import Finetune
+from cl_lightning.learners.gdm import GDM
 from cl_lightning.learners.gem import GEM
 from cl_lightning.learners.gss import GSS
 from cl_lightning.learners.icarl import ICaRL
@@ -23,10 +25,12 @@ __all__ = [
     "CNDPM",
     "CURL",
     "ERACE",
+    "GDM",
     "GEM",
     "GSS",
     "MIR",
     "SLDA",
+    "CloGAN",
     "CoPE",
     "CoPECE",
     "CoPEUncover",

@@ -14,6 +14,7 @@ from cl_lightning.contract import InputSpec
 from cl_lightning.errors import UserError, check_count, check_flag, check_number
 from cl_lightning.learners._sizes import check_sizes
 from cl_lightning.learners.base import Learner
+from cl_lightning.networks.adam import Adam
 from cl_lightning.networks.backbones import MLP
 
 
@@ -101,7 +102,7 @@ class CURL(Learner):
         weights = [
             weight for part in (self.encoder, self.decoder, self.components) for weight in part.parameters()
         ]
-        optimizer = torch.optim.Adam(weights, self.lr, fused=True)
+        adam = Adam(weights)
         for step in range(self.steps_per_task):
             if replays and step % 2:
                 loss, _ = self._loss(*self._generate(*before))
@@ -110,11 +111,7 @@ class CURL(Learner):
                 loss, logits = self._loss(x.index_select(0, rows), y[rows])
                 self.mass += logits.detach().softmax(1).mean(0)
             self.watch(loss)
-            # Not backward(), which would wake DDP: every rank does all of this for itself.
-            for weight, part in zip(weights, torch.autograd.grad(loss, weights), strict=True):
-                weight.grad = part.contiguous()
-            optimizer.step()
-        optimizer.zero_grad()
+            adam.descend(weights, loss, self.lr)
 
     def forward(self, x: Tensor) -> Tensor:
         return self._heads("logit", self.encoder(self._observed(x))).log_softmax(1)

@@ -48,6 +48,10 @@ class Adam(nn.Module):
             maximize=False,
         )
 
+    def descend(self, weights: Sequence[Tensor], loss: Tensor, lr: float) -> None:
+        """One step down `loss`. It avoids `backward`, so DDP does not notice and each rank does it all."""
+        self.step(weights, torch.autograd.grad(loss, weights), lr)
+
     def reshape(self, place: int, change: Callable[[Tensor], Tensor]) -> None:
         """Change the moments of one weight as the weight itself was changed."""
         for name in self._names[place]:
