@@ -33,7 +33,7 @@ class VAE(nn.Module):
 
     def reconstruction_loss(self, z: Tensor, x: Tensor) -> Tensor:
         """The cost of decoding `z` in place of `x`, summed over the batch and all values."""
-        return F.mse_loss(self.decode(z)[0], x, reduction="sum")
+        return F.mse_loss(self.decode(z)[0].to(x.dtype), x, reduction="sum")
 
 
 class MLPVAE(VAE):
@@ -119,7 +119,8 @@ class ConvVAE(VAE):
         return self.to_logit(self.decoder(z))[:, 0]
 
     def reconstruction_loss(self, z: Tensor, x: Tensor) -> Tensor:
-        return F.binary_cross_entropy_with_logits(self._pixel_logits(self.decoder(z)), x, reduction="sum")
+        logits = self._pixel_logits(self.decoder(z)).to(x.dtype)
+        return F.binary_cross_entropy_with_logits(logits, x, reduction="sum")
 
     def _pixel_logits(self, hidden: Tensor) -> Tensor:
         return self.to_pixel_logits(hidden.unflatten(1, self._code_shape).permute(0, 3, 1, 2))

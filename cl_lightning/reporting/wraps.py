@@ -142,7 +142,7 @@ def _wrap_samples(learner: Ensgendel) -> dict[Label, Tensor]:
     samples = {}
     for index in range(learner.num_classes):
         if (label := learner.label_of(index)) is not None:
-            with seeded(learner.seed, "picture"), torch.autocast(learner.device.type, enabled=False):
+            with seeded(learner.seed, "picture"):
                 samples[label] = learner.draw_wrap_samples(index, _DRAWS)[:_SHOWN].cpu()
     return samples
 

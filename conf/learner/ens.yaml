@@ -4,3 +4,6 @@ defaults:
   - _self_
 
 wrap_samples: 0
+
+_tuned_:
+  cifar10: {wrap_samples: 0}

@@ -24,7 +24,7 @@ def k_means(x: Tensor, count: int, weights: Tensor, iterations: int = 8) -> tupl
 
 
 def nearest_neighbours(x: Tensor, chunk: int = 1024) -> Tensor:
-    """The rows of each sample's nearest other samples, `[len(x), NEIGHBOURS]`; needs more samples than that."""
+    """The rows of each sample's `NEIGHBOURS` nearest others. There must be more samples than that."""
     x = x - x.mean(dim=0)
     lengths, found = x.square().sum(dim=1), []
     for start in range(0, len(x), chunk):

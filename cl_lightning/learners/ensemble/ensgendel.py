@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from cl_lightning.contract import InputSpec
 from cl_lightning.errors import UserError, check_choice, check_count, check_flag, check_number
-from cl_lightning.learners.ensemble._sharding import train_sharded
+from cl_lightning.learners.ensemble._sharding import map_sharded, share_units
 from cl_lightning.learners.ensemble.controller import Counts, Ensemble, Tallies, TaskSamples
 from cl_lightning.learners.ensemble.equations import (
     LOGIT_LOSSES,
@@ -25,6 +25,7 @@ from cl_lightning.runtime.seeding import seeded
 
 _POOL_TRIES = 10
 _SMALL_INPUT = 8
+_LEAST_IN_ROUND = 8  # of each label, or a rare one might never be drawn
 
 
 class Ensgendel(Ensemble):
@@ -132,7 +133,7 @@ class Ensgendel(Ensemble):
         return unit
 
     def add_class(self, index: int) -> None:
-        self.units.append(self.make_unit().eval())
+        self.units.append(self.make_unit())
         self._trained = torch.cat([self._trained, self._trained.new_zeros(1)])
 
     def remove_class(self, index: int) -> None:
@@ -148,9 +149,11 @@ class Ensgendel(Ensemble):
     def update(self, task: TaskSamples) -> None:
         """The authors' UPDATE, one VAE at a time: with the pools frozen, no VAE depends on another."""
         self._check_range(task.x)
+        self.units.eval()
         live, present = self._live_indices(), task.indices
-        self.pools = {index: self._draw_pool(index) for index in live}
-        rounds = [_some(torch.arange(len(task.y)), self.round_size) for _ in range(self.rounds)]
+        world_size = self._trainer.world_size if self._trainer else 1
+        self.pools = self._draw_pools(live, world_size)
+        rounds = [_draw_round(task.y.cpu(), self.round_size) for _ in range(self.rounds)]
 
         def train(index: int) -> Tallies:
             self._optimizer = torch.optim.Adam(self.units[index].parameters(), self.lr, fused=True)
@@ -158,11 +161,13 @@ class Ensgendel(Ensemble):
                 return self._run_steps(map(task.select, rounds), [index])
 
         # Those with samples have most of the work, so they are dealt out first.
-        units = {index: self.units[index].eval() for index in sorted(live, key=lambda i: i not in present)}
+        units = {index: self.units[index] for index in sorted(live, key=lambda i: i not in present)}
         try:
-            results = train_sharded(units, train, self._trainer.world_size if self._trainer else 1)
+            results = map_sharded(train, units, world_size).values()
         finally:
             self.pools, self._optimizer = {}, None
+            self.units.train(self.training)
+        share_units(units, world_size)
         self._trained[present] = True
         self._record_steps({pair: counts for tallies in results for pair, counts in tallies.items()})
 
@@ -181,12 +186,15 @@ class Ensgendel(Ensemble):
         vae = self.units[index]
         groups = [(x, True) for x in positives if len(x)] + [(x, False) for x in negatives if len(x)]
         x, boundary = torch.cat([*positives, *negatives]), sum(map(len, positives))
+        # float16 would need a loss scale for each VAE, so 16-mixed trains in float32.
+        in_bfloat16 = self._trainer is not None and self._trainer.precision == "bf16-mixed"
         epochs = 0
         while not (converged := self._separates(vae, groups)) and epochs < self.max_epochs:
             vae.train()
             for rows in torch.randperm(len(x)).split(self.batch_size):
                 sides = x[rows[rows < boundary]], x[rows[rows >= boundary]]
-                loss = wrap_loss(vae, *sides, self.logit_loss, self.logit_weight)
+                with torch.autocast(x.device.type, torch.bfloat16, enabled=in_bfloat16):
+                    loss = wrap_loss(vae, *sides, self.logit_loss, self.logit_weight)
                 loss.backward()
                 self._optimizer.step()
                 self._optimizer.zero_grad()
@@ -199,29 +207,36 @@ class Ensgendel(Ensemble):
                 )
         return {"converged": int(converged), "epochs": epochs}
 
-    @torch.no_grad()
     def draw_wrap_samples(self, index: int, draws: int) -> Tensor:
         """Decode `draws` codes from the prior, and return those results that lie in the wrap."""
-        vae = self.units[index].eval()
+        vae = self.units[index]
         codes = torch.randn(draws, vae.latent_size).to(self._anchor)
-        samples = torch.cat([vae.decode(part)[0] for part in codes.split(128)])
-        return samples[wrap_function(vae, samples) < self.theta]
+        with self._predicting():
+            samples = torch.cat([vae.decode(part)[0] for part in codes.split(128)])
+            return samples[wrap_function(vae, samples) < self.theta]
 
-    def _draw_pool(self, index: int) -> Tensor:
-        pool = self._anchor.new_zeros(0, *self._shape)
-        if not (self.wrap_samples and self._trained[index]):
-            return pool
-        wanted, drawn = math.ceil(1.5 * self.wrap_samples), 0
-        while len(pool) < wanted and drawn < _POOL_TRIES * wanted:
-            pool, drawn = torch.cat([pool, self.draw_wrap_samples(index, wanted)]), drawn + wanted
-        self.record("wrap_samples", label=self.label_of(index), drawn=drawn, passed=len(pool))
-        if len(pool) == 0:
-            warnings.warn(
-                f"None of {drawn} draws lies in the wrap of label {self.label_of(index)!r}, so this task "
-                f"cannot rehearse it and may forget it. Raise theta (now {self.theta}) or max_epochs.",
-                stacklevel=2,
-            )
-        return pool
+    def _draw_pools(self, indices: list[int], world_size: int) -> dict[int, Tensor]:
+        pools = dict.fromkeys(indices, self._anchor.new_zeros(0, *self._shape))
+        trained = [index for index in indices if self.wrap_samples and self._trained[index]]
+        for index, (pool, drawn) in map_sharded(self._draw_pool, trained, world_size).items():
+            pools[index] = pool.to(self._anchor.device)
+            self.record("wrap_samples", label=self.label_of(index), drawn=drawn, passed=len(pool))
+            if len(pool) == 0:
+                warnings.warn(
+                    f"None of {drawn} draws lies in the wrap of label {self.label_of(index)!r}, so this task "
+                    f"cannot rehearse it and may forget it. Raise theta (now {self.theta}) or max_epochs.",
+                    stacklevel=2,
+                )
+        return pools
+
+    def _draw_pool(self, index: int) -> tuple[Tensor, int]:
+        """Half as many wrap-samples again as a step takes, if that many pass; and the number of draws."""
+        wanted = math.ceil(1.5 * self.wrap_samples)
+        passed: list[Tensor] = []
+        with seeded(self.seed, "pool", self.steps_seen, index):
+            while sum(map(len, passed)) < wanted and len(passed) < _POOL_TRIES:
+                passed.append(self.draw_wrap_samples(index, wanted))
+        return torch.cat(passed).cpu(), len(passed) * wanted
 
     def _rehearse(self, index: int, positives: Tensor, negatives: Tensor) -> Counts:
         """TRAIN on real samples, and on those wrap-samples that they do not contradict."""
@@ -260,6 +275,15 @@ class Ensgendel(Ensemble):
                 "pass uint8, or set both to suit.",
                 stacklevel=2,
             )
+
+
+def _draw_round(y: Tensor, size: int) -> Tensor:
+    """`size` random rows, and more of any label that has too few among them."""
+    order = torch.randperm(len(y))
+    chosen = torch.arange(len(y)) < size
+    for index in y.unique():
+        chosen[(y[order] == index).nonzero()[:_LEAST_IN_ROUND]] = True
+    return order[chosen]
 
 
 def _some(x: Tensor, count: int) -> Tensor:

@@ -48,9 +48,10 @@ def subtract_balls(points: Tensor, centres: Tensor, radius: float, chunk: int = 
 def wrap_loss(vae: VAE, positives: Tensor, negatives: Tensor, logit_loss: str, logit_weight: float) -> Tensor:
     """TRAIN's cost for a minibatch: the negative ELBO of the positives, and the logit's loss on all."""
     count = len(positives)
-    mean, log_variance = vae.encode(torch.cat([positives, negatives]))
+    # Under autocast the code and the logit come back in half precision.
+    mean, log_variance = (code.to(positives.dtype) for code in vae.encode(torch.cat([positives, negatives])))
     target = (torch.arange(len(mean), device=mean.device) < count).to(mean.dtype)
-    loss = logit_weight * LOGIT_LOSSES[logit_loss](vae.logit(mean), target)
+    loss = logit_weight * LOGIT_LOSSES[logit_loss](vae.logit(mean).to(mean.dtype), target)
     if count:
         mean, log_variance = mean[:count], log_variance[:count].clamp(-_MAX_LOG_VARIANCE, _MAX_LOG_VARIANCE)
         z = mean + (log_variance / 2).exp() * torch.randn_like(mean)
