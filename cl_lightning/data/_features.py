@@ -58,29 +58,26 @@ def infer_column(table: TableFile, name: str, cells: Sequence[str], categorical:
     return {"name": name, "categories": []}
 
 
-def infer_decimal(table: TableFile, head: Chunk, places: Collection[int], option: str) -> str:
+def infer_decimal(table: TableFile, places: Collection[int], option: str) -> str:
     """The decimal mark of the numeric columns at `places`. It is never guessed from 1,234 alone."""
-    cells = [cell for place in places for cell in head.columns[place]]
-    evidence = _cells.decimal_evidence(cells)
-    if evidence["."] or evidence[","]:
-        return max(".,", key=lambda mark: len(evidence[mark]))
-    for place in evidence["either"]:
-        if "," in cells[place] or table.delimiter == ";":
-            raise UserError(
-                f"{table.place(head.lines[place % len(head.lines)])}: {cells[place].strip()!r} may have a "
-                f"decimal mark or a thousands mark. Say which the decimal mark is: {option}point or "
-                f"{option}comma."
-            )
-    return "," if table.delimiter == ";" and not _has_point_later(table, places) else "."
-
-
-def _has_point_later(table: TableFile, places: Collection[int]) -> bool:
-    """For a file with semicolons whose first rows hold only whole numbers."""
+    doubt = None
     for chunk in table.chunks():
-        evidence = _cells.decimal_evidence(cell for place in places for cell in chunk.columns[place])
+        cells = [cell for place in places for cell in chunk.columns[place]]
+        evidence = _cells.decimal_evidence(cells)
         if evidence["."] or evidence[","]:
-            return len(evidence["."]) > len(evidence[","])
-    return False
+            return max(".,", key=lambda mark: len(evidence[mark]))
+        for place in evidence["either"]:
+            if "," in cells[place] or table.delimiter == ";":
+                line = chunk.lines[place % len(chunk.lines)]
+                doubt = doubt or f"{table.place(line)}: {cells[place].strip()!r}"
+        if evidence["either"] and not doubt:
+            break
+    if doubt:
+        raise UserError(
+            f"{doubt} may have a decimal mark or a thousands mark. Say which the decimal mark is: "
+            f"{option}point or {option}comma."
+        )
+    return "."
 
 
 class FeatureReader:

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -145,7 +146,9 @@ class _TextFile(TableFile):
 
     def _rows(self, delimiter: str, strict: bool, after: int = 0) -> Iterator[tuple[int, list[str]]]:
         """The rows that begin past the line `after`. If `strict`, a quote that is left open is refused."""
-        reader, line = csv.reader(self._lines(), delimiter=delimiter, skipinitialspace=True), 1
+        # Only where a quote follows them, as otherwise spaces before a label deserve a warning.
+        spaced = re.search(f'[{delimiter}] +"', "".join(islice(self._lines(), _HEADER_ROWS))) is not None
+        reader, line = csv.reader(self._lines(), delimiter=delimiter, skipinitialspace=spaced), 1
         try:
             for cells in reader:
                 text = "".join(cells)

@@ -98,7 +98,7 @@ def read_table(path: Path, options: TableOptions, earlier: Mapping[str, Any], ba
     assert label is not None
     head = head_of(table)
     columns, ignored = _choose_columns(table, head, options, earlier, {label, task, time})
-    decimal = _decimal(table, head, columns, options.decimal, "scenario.decimal=")
+    decimal = _decimal(table, columns, options.decimal, "scenario.decimal=")
     reader, inputs = FeatureReader(table, columns, decimal, learn_categories=True), SpooledRows(len(columns))
     labels, tasks = _Names(), _Names()
     hashes, times = array("Q"), array("q")
@@ -149,7 +149,7 @@ def read_rows(
     """Batches of inputs to predict, with their numbers among the rows that are not empty, from 1."""
     columns = schema["columns"]
     table = open_table(path, [column["name"] for column in columns], encoding)
-    mark = _decimal(table, head_of(table), columns, decimal, "--decimal ")
+    mark = _decimal(table, columns, decimal, "--decimal ")
     reader, first = FeatureReader(table, columns, mark, learn_categories=False), 1
     for chunk in table.chunks():
         x, _, problems = reader.read(chunk)
@@ -216,10 +216,10 @@ def _choose_columns(
     return columns, sorted({*passed_over, *others})
 
 
-def _decimal(table: TableFile, head: Chunk, columns: Sequence[Column], given: str, option: str) -> str:
+def _decimal(table: TableFile, columns: Sequence[Column], given: str, option: str) -> str:
     places = zip(find_features(table, columns), columns, strict=True)
     numeric = [place for place, column in places if "categories" not in column]
-    return DECIMAL_MARKS[given] or infer_decimal(table, head, numeric, option)
+    return DECIMAL_MARKS[given] or infer_decimal(table, numeric, option)
 
 
 def _sound_rows(table: TableFile, chunk: Chunk, problems: Problems, bad: BadSamples) -> list[int]:

@@ -65,7 +65,7 @@ def collect_answers(
         confusion.update(learner.choose(scores), truth)
     if world[1] > 1 and len(rows):
         torch.distributed.all_reduce(best)
-    counts = confusion.compute().cpu().numpy()
+    counts = confusion.compute().reshape(count, -1).cpu().numpy()  # torchmetrics squeezes a single count
     return Answers(counts, learner.classes, best.cpu().numpy(), samples.subclasses[rows])
 
 
