@@ -19,7 +19,7 @@ _VOTERS = 5
 _MAJORITY = 0.75
 _NOBODY = -1
 _FRACTIONS_OF_A_UNIQUE_ROW = 4
-_SURE, _DOUBTFUL = 0.6, 0.4  # memberships of a region above which an exemplar is stale, or may be
+_SURE, _LIKELY, _DOUBTFUL = 0.8, 0.6, 0.4  # how deep in a region an exemplar lies
 _WINDOW = ("recent", "recent_y", "recent_votes", "recent_arrivals")
 
 
@@ -207,7 +207,7 @@ class RevisionDetector(nn.Module):
         if start is None or against[inside][start:].sum() < self.min_evidence:
             return None
         depth, is_old = (depth * (stored_at < arrivals[inside][start])).numpy(), (stored_y == old).numpy()
-        held = memory.weights(slots) * (depth > _SURE)
+        held = memory.weights(slots) * (depth > _LIKELY)
         if held[is_old].sum() <= held[~is_old & (stored_y != new).numpy()].sum():  # not its region to lose
             return None
         return Revision(

@@ -16,7 +16,7 @@ _tuned_:
   # Chosen on validation data. A revision can leave a label with a few dozen exemplars, which need the crops.
   drift_mnist:
     lr: 0.03
-    temperature: 0.5
+    temperature: 0.2
     momentum: 0.9
     iterations: 3
     replay_batch_size: 50
