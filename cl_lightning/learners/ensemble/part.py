@@ -74,6 +74,13 @@ class Part(nn.Module):
         typical = ((self.typical + self.credit - self._volume) / self._tail).exp()
         return self.distance(points) / typical
 
+    def borrow_spread(self, total_variance: float) -> None:
+        """Widen the part of a single sample, which has no spread of its own, to a ball."""
+        self.leftover = total_variance / len(self.mean)
+        self.variances.fill_(self.leftover)
+        # Two samples of one distribution differ by twice its variance.
+        self.typical = self.radius = float(self(self.mean[None] + math.sqrt(2 * self.leftover)))
+
     @property
     def _tail(self) -> float:
         return 1 + _DEGREES_OF_FREEDOM / len(self.mean)

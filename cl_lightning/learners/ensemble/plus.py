@@ -1,6 +1,7 @@
 """An ensemble whose wraps are made of frozen parts, and whose thresholds come from the data."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -120,6 +121,11 @@ class EnsgendelPlus(Ensemble):
     def learn(self, x: Tensor, y: Tensor) -> None:
         if not self.parts and self.features.warmup:
             self.features.fit(self.preprocess(x[: self.features.warmup]))
+            if not any(self.embed(chunk).any() for chunk in x.split(16)):
+                raise UserError(
+                    "The feature map takes its filters from the first task, whose images are blank. "
+                    "Start with real images, or use features=random_filters."
+                )
         super().learn(x, y)
 
     @torch.no_grad()
@@ -207,7 +213,7 @@ class EnsgendelPlus(Ensemble):
     def _set_apart_revised(self, index: int, whole: _Fit) -> list[_Fit]:
         """Two parts in place of one, if a minority of the samples clearly lies in another label's wrap."""
         rivals = [old for old in self.parts if old.index != index and old.step < self.steps_seen]
-        if not rivals:
+        if not rivals or any(same_distribution(old, whole.part) for old in rivals):
             return []
         x, count = whole.x, len(whole.x)
         rival_costs = torch.stack([old(x) for old in rivals]).amin(dim=0)
@@ -220,9 +226,12 @@ class EnsgendelPlus(Ensemble):
         revised = gaps > 0
         if not max(_LEAST_REVISED, _LEAST_REVISED_SHARE * count) <= revised.sum() <= count / 2:
             return []
-        if gaps[revised].median() < max(_CLEAR_GAP, -gaps[~revised].median() / 2):
+        gap = gaps[revised].median()
+        # A subclass makes a second peak among the gaps. Mere look-alikes thin out from zero on.
+        peak, valley = ((gaps - gap).abs() < gap / 4).sum(), (gaps[revised] < gap / 2).sum()
+        if gap < max(_CLEAR_GAP, -gaps[~revised].median() / 2) or peak <= valley:
             return []
-        revised = gaps > gaps[revised].median() / 4
+        revised = gaps > gap / 4
         return [self._fit(x[~revised]), self._fit(x[revised])]
 
     def _halve(self, whole: _Fit) -> list[_Fit]:
@@ -254,6 +263,10 @@ class EnsgendelPlus(Ensemble):
             del self.parts[list(self.parts).index(host)]
         self.parts.append(part)
         self._fits.append(fit)
+        points = [other for other in self.parts if other.count == 1 and other.leftover == 0]
+        if points and (spreads := [float(other.total_variance) for other in self.parts if other.count > 1]):
+            for point in points:
+                point.borrow_spread(statistics.median(spreads))
 
     def _drop_superseded(self, candidates: list[Part], incoming: Part) -> bool:
         """Drop the candidate that newer parts, of any label, cover best, if they cover nearly all of it."""
@@ -274,9 +287,12 @@ class EnsgendelPlus(Ensemble):
 
 def _replaces(fit: _Fit, old: Part) -> bool:
     """Whether the new samples are the old part's own over again, with enough of both to be sure."""
-    return (
-        1 / old.count + 1 / len(fit.x) <= 0.025
-        and old.step < fit.part.step
-        and same_distribution(old, fit.part)
-        and bool((fit.gaps(old) >= 0).float().mean() >= 0.3)
-    )
+    sampling = 1 / old.count + 1 / len(fit.x)
+    # With more samples than dimensions, a part has seen every direction, and fewer samples will do.
+    complete = min(old.count, len(fit.x)) > len(old.mean)
+    if sampling > (0.1 if complete else 0.025) or old.step >= fit.part.step:
+        return False
+    if not same_distribution(old, fit.part):
+        return False
+    gaps = fit.gaps(old)
+    return bool((gaps >= 0).float().mean() >= 0.3 or (complete and gaps.mean() > -4 * sampling))
