@@ -24,6 +24,7 @@ def _number_pattern(decimal: str, other: str) -> re.Pattern[str]:
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _TO_PLAIN = {".": str.maketrans("", "", f",{_SPACES}"), ",": str.maketrans(",", ".", f".{_SPACES}")}
+_TO_ASCII = {0x2212: "-", **{wide: chr(wide - 0xFEE0) for wide in range(0xFF0B, 0xFF1A)}}  # full-width forms
 
 
 def is_missing(cell: str) -> bool:
@@ -33,7 +34,8 @@ def is_missing(cell: str) -> bool:
 
 def to_number(cell: str, decimal: str) -> float | None:
     """NaN if the value is missing, and None if it is no number. Thousands may be grouped."""
-    text = cell.strip().lower().replace("\u2212", "-")
+    text = cell.strip().lower()
+    text = text if text.isascii() else text.translate(_TO_ASCII)
     if text in _MISSING:
         return math.nan
     return float(text.translate(_TO_PLAIN[decimal])) if _NUMBER[decimal].fullmatch(text) else None

@@ -151,11 +151,17 @@ def read_rows(
     table = open_table(path, [column["name"] for column in columns], encoding)
     mark = _decimal(table, columns, decimal, "--decimal ")
     reader, first = FeatureReader(table, columns, mark, learn_categories=False), 1
+    blank: list[int] = []
     for chunk in table.chunks():
         x, _, problems = reader.read(chunk)
         kept = _sound_rows(table, chunk, problems, bad)
         yield [first + row for row in kept], torch.from_numpy(x[kept])
+        blank = blank or [
+            chunk.lines[row] for row in np.flatnonzero(np.isnan(x).all(1)) if row not in problems
+        ]
         first += len(x)
+    if blank:
+        warn(f"{table.place(blank[0])} has no value that the learner knows, so its answer is a guess.")
     for name, category in reader.unseen.items():
         warn(
             f"The column {name!r} has categories that were never learned, such as {category!r}. They count "

@@ -16,6 +16,7 @@ _FIGURES = {
     "forgetting": "forgetting",
     "unknown_auroc": "AUROC of unknown",
 }
+_FIGURES_OF_ONE_TASK = ("balanced_accuracy", "validation_accuracy", "unknown_auroc")
 _MAX_LISTED = 20
 
 
@@ -43,7 +44,9 @@ def _rows(results: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("on concepts seen", percent(results["seen_accuracy"])))
     if results["tracked_subclass"] is not None:
         rows.append((f"tracked subclass {results['tracked_subclass']}", percent(results["tracked_accuracy"])))
-    rows += [(name, percent(results[key])) for key, name in _FIGURES.items() if results.get(key) is not None]
+    # With one task of the user's own, the others only repeat these.
+    figures = _FIGURES_OF_ONE_TASK if "data" in results and len(results["task_accuracy"]) == 1 else _FIGURES
+    rows += [(_FIGURES[key], percent(results[key])) for key in figures if results.get(key) is not None]
     if results.get("prequential_accuracy") is not None:
         baseline = "repeat_last_label_accuracy", "repeating the last label"
         rows.append(("prequential accuracy", _against(results, "prequential_accuracy", *baseline)))

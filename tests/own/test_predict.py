@@ -73,6 +73,8 @@ def test_mistakes_get_one_message_and_no_output(cli):
     train(cli, "run", "scenario=table", "scenario.path=data.csv", "learner=slda", "scenario.holdout=0")
     write_digits("photos", 0, count=1)
     Path("short.csv").write_text("w,x,y\n1,2,3\n")
+    Path("units.csv").write_text("w,x,y,z\n-,-,-,-\n")
+    assert "line 2 has no value that the learner knows" in cli("predict", "run", "units.csv").err
     Path("bad.csv").write_text("w,x,y,z\n1,2,3,inf\n4,0,0,0\n")
     for arguments, message in {
         "nowhere.csv": "There is no nowhere.csv",

@@ -53,6 +53,7 @@ SAVED = {
     "empty columns": CLEAN.replace("\n", ",,\n"),
     "spaces and case": CLEAN.replace(",", " , ").replace("label", "LABEL"),
     "spaces before quotes": CLEAN.replace(",red,007", ', "red", "007"'),
+    "wide digits and a true minus": CLEAN.replace("1.5", "\uff11\uff0e\uff15").replace("-", "\u2212"),
     "joined files": CLEAN.replace("3,7", "size,weight,colour,label\n3,7"),
     "words for missing": CLEAN.replace(",,grün", ",N/A,grün"),
     "decomposed umlaut": CLEAN.replace("ü", "u\u0308"),

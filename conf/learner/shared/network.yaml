@@ -14,4 +14,5 @@ compile: false
 
 _tuned_:
   digits: {iterations: 3}  # the stream has only 146 batches
-  folder: {features: auto}
+  folder: {features: auto, iterations: 5}
+  table: {iterations: 5}
