@@ -18,7 +18,5 @@ _tuned_:
   imbalanced_mnist: {lr: 0.05, iterations: 5, embedding_size: 64}
   imbalanced_cifar10: {lr: 0.05, iterations: 5, embedding_size: 128}
   imbalanced_cifar100: {lr: 0.05}
-  # Ours, chosen on validation data.
-  digits: {lr: 0.02, momentum: 0.9}
   folder: {lr: 0.05, momentum: 0.5, temperature: 0.3}
   table: {lr: 0.05, momentum: 0.5, temperature: 0.7}
