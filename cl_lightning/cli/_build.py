@@ -85,10 +85,8 @@ def load_learner(run: RunFolder, config: Config | None = None) -> tuple[Learner,
 def build_trainer(config: Config, folder: Path, callbacks: list[Callback]) -> Trainer:
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    # Advice on things that are meant: a frozen backbone, trainer=cpu beside a GPU, one task under Slurm.
-    warnings.filterwarnings(
-        "ignore", message=r".*(in eval mode at the start|available but not used|`srun` command)"
-    )
+    # Advice on things that are meant: trainer=cpu beside a GPU, one task under Slurm.
+    warnings.filterwarnings("ignore", message=r".*(available but not used|`srun` command)")
     options = {"enable_model_summary": False, "default_root_dir": folder, **config["trainer"]}
     if options["precision"] == "auto":
         options["precision"] = "32-true"

@@ -1,6 +1,7 @@
 """The part of a learner that talks to Lightning: one `fit` is one pass over one stream."""
 
 import inspect
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -116,6 +117,8 @@ class StreamModule(LightningModule):
         self._log_every = trainer.log_every_n_steps or _MAX_UNCHECKED_STEPS
         trainer.precision_plugin.convert_module(self)  # now, or a float64 checkpoint would load rounded
         self.meet(scenario)
+        if self.training:  # a learner's frozen parts are meant to be
+            warnings.filterwarnings("ignore", message=r"Found \d+ module\(s\) in eval mode at the start")
         if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
             trainer.strategy.checkpoint_io = AtomicCheckpointIO()
         if trainer.world_size > 1:

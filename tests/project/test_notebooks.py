@@ -17,4 +17,4 @@ def test_the_notebook_runs_and_draws(path, tmp_path, monkeypatch):
     nbformat.write(notebook, tmp_path / path.name)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", {}) for output in outputs)
-    assert not [output.text for output in outputs if "Warning" in output.get("text", "")]
+    assert not [output.text for output in outputs if "warning" in output.get("text", "").lower()]
