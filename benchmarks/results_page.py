@@ -254,8 +254,10 @@ def page() -> str:
             "table_4": revisions(recorded, paper.TABLE_4),
             "long": long_scenarios(recorded),
         }
-    return Template((HERE / "results_page.md").read_text()).substitute(tables, **provenance(recorded))
+    return Template((HERE / "results_page.md").read_text(encoding="utf-8")).substitute(
+        tables, **provenance(recorded)
+    )
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page())
+    PAGE.write_text(page(), encoding="utf-8")

@@ -40,6 +40,7 @@ METRICS = {
 }
 """The shares in `results.json`, with their headings."""
 
+_REPEATS = {"learner.epochs", "learner.max_epochs", "learner.steps_per_task"}
 _USUAL = (
     "validation_accuracy",
     "accuracy",
@@ -108,7 +109,7 @@ def differences_table(cells: Sequence[Cell], metric: str, baseline: str | None) 
 
 
 def variant_names(cells: Sequence[Cell]) -> dict[Cell, str]:
-    """What tells each cell from its like, as on the command line."""
+    """What tells each cell from its like."""
     return {cell: spell(cell.settings, keys) for cell, keys in telling_keys(cells).items()}
 
 
@@ -119,7 +120,7 @@ def spell(settings: Mapping[str, Any], keys: Iterable[str]) -> str:
             value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
         )
 
-    return " ".join(f"{key}={value_of(key)}" for key in keys if key in settings)
+    return " ".join(f"{key.removeprefix('learner.')}={value_of(key)}" for key in keys if key in settings)
 
 
 def protocol(cell: Cell) -> str:
@@ -132,6 +133,7 @@ def protocol(cell: Cell) -> str:
         "iid" if settings.get("scenario.iid") else f"{settings.get('scenario.paradigm', 'data')}-incremental",
         f"{run['samples']:,} samples " + (f"in batches of {batch}" if in_batches else "in whole tasks"),
         in_batches and ("one pass" if epochs == 1 else f"{epochs} passes"),
+        not in_batches and not _REPEATS.isdisjoint(settings) and "many passes",
         "learner.memory_size" in settings and f"{settings['learner.memory_size']:,} exemplars",
         settings.get("learner.augment") and "augmented",
         str(features).startswith("timm:") and "pretrained",

@@ -50,9 +50,7 @@ def rows_of(text):
 def test_the_figures_are_those_of_the_runs(cli, sweep):
     rows = rows_of(cli("report", sweep, "--format", "csv").out)
     assert [(row["learner"], row["settings"], row["seeds"]) for row in rows] == [
-        (learner, f"learner.memory_size={size}", "2")
-        for learner in ("cope", "reservoir")
-        for size in (10, 50)
+        (learner, f"memory_size={size}", "2") for learner in ("cope", "reservoir") for size in (10, 50)
     ]
     runs = [run.read_results() for run in RunFolder.below(sweep) if "learner=reservoir" in run.path.name]
     values = [100 * run["accuracy"] for run in runs if run["settings"]["learner"]["memory_size"] == 50]
@@ -63,7 +61,7 @@ def test_the_figures_are_those_of_the_runs(cli, sweep):
     )
     assert rows_of(Path("report/report.csv").read_text()) == rows
     assert [row["against"] for row in rows_of(Path("report/differences.csv").read_text())] == [
-        f"cope learner.memory_size={size}" for size in (10, 10, 50)
+        f"cope memory_size={size}" for size in (10, 10, 50)
     ]
     assert Path("report/report.tex").read_text().count(r"\begin{tabular}") == 2
 
