@@ -24,7 +24,7 @@ def over_the_stream(cells: Sequence[Cell], names: Mapping[Cell, str]) -> Iterato
     for key, title in (("accuracy", "accuracy"), ("tracked_accuracy", f"tracked subclass {tracked}")):
         figure, axes = _figure()
         for cell, style in zip(cells, _styles(), strict=False):
-            histories = [run[HISTORY] for run in cell.runs.values() if run.get(HISTORY)]
+            histories = [run[HISTORY] for run in cell.runs.values() if len(run.get(HISTORY, ())) > 1]
             if any(row[key] is not None for history in histories for row in history):
                 _draw_band(axes, *_on_one_axis(histories, key), label=names[cell], **style)
         if axes.lines:

@@ -39,7 +39,9 @@ def latex_table(rows: Rows) -> str:
 
 def html_table(rows: Rows) -> str:
     def line(row: Sequence[str], tag: str) -> str:
-        return f"<tr>{''.join(f'<{tag}>{html.escape(printable(cell))}</{tag}>' for cell in row)}</tr>"
+        # A figure stays on one line with its deviation.
+        texts = (html.escape(printable(cell)).replace(" ± ", "&nbsp;±&nbsp;") for cell in row)
+        return f"<tr>{''.join(f'<{tag}>{text}</{tag}>' for text in texts)}</tr>"
 
     body = "\n".join(line(row, "td") for row in rows[1:])
     return f"<table>\n<thead>{line(rows[0], 'th')}</thead>\n<tbody>\n{body}\n</tbody>\n</table>"

@@ -19,8 +19,7 @@ body { font: 15px/1.45 system-ui, sans-serif; margin: 2rem auto; padding: 0 1.5r
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #c9d1dc }
 .scroll { overflow-x: auto }
 table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
-th, td { padding: .3rem .6rem; text-align: left; white-space: nowrap; vertical-align: top }
-td:last-child { white-space: normal; min-width: 18rem }
+th, td { padding: .3rem .6rem; text-align: left; vertical-align: top }
 th { border-bottom: 1px solid #1c2430 }
 tbody tr:nth-child(even) { background: #f2f5f9 }
 img { max-width: 100%; max-height: 23rem; margin: .5rem 1rem .5rem 0; vertical-align: top }
@@ -58,7 +57,7 @@ def _scenario(cells: Sequence[Cell], metric: str) -> Iterator[str]:
     for cell in cells:
         if images := _images(final_state(cell)):
             unfolded = " open" if len(cells) <= _MAX_UNFOLDED else ""
-            title = f"{escape(names[cell])}: task matrix and confusion"
+            title = f"{escape(names[cell])}: in detail"
             yield f"<details{unfolded}><summary>{title}</summary>\n{images}\n</details>"
 
 

@@ -88,8 +88,12 @@ def draw_confusion(axes: Axes, confusion: dict[str, Any]) -> Axes:
     order = sorted(range(len(answers) - 1), key=lambda column: place.get(answers[column], len(counts)))
     order += [len(answers) - 1] if counts[:, -1].any() else []
     shares = counts[:, order] / counts.sum(1, keepdims=True).clip(min=1)
-    draw_shares(axes, shares, confusion["subclasses"], [answers[column] for column in order])
-    axes.set(ylabel="subclass", xlabel="answer")
+    rows, heading = confusion["subclasses"], "subclass"
+    if len(place) < len(rows):  # subclasses share labels, so there is no diagonal to go by
+        rows = [f"{name} ({label})" for name, label in zip(rows, confusion["labels"], strict=True)]
+        heading = "subclass (its label)"
+    draw_shares(axes, shares, rows, [answers[column] for column in order])
+    axes.set(ylabel=heading, xlabel="answer")
     return axes
 
 
