@@ -111,7 +111,8 @@ def _name_the_answer(model: Any, labels: Sequence[str]) -> None:
     """Replace the output `column` with its label. Column -1 finds the empty string at the end."""
     from onnx import TensorProto, helper
 
-    graph, names = model.graph, [label.encode() for label in (*labels, "")]
+    graph = model.graph
+    names: Any = [label.encode() for label in (*labels, "")]
     graph.initializer.append(helper.make_tensor("label_names", TensorProto.STRING, [len(names)], names))
     graph.node.append(helper.make_node("Gather", ["label_names", "column"], ["label"]))
     graph.output[0].CopyFrom(helper.make_tensor_value_info("label", TensorProto.STRING, ["batch"]))
@@ -138,7 +139,7 @@ def _take_categories_as_text(model: Any, columns: Sequence[dict[str, Any]]) -> N
             }
             for text in codes.keys() & {"true", "false"}:  # the reader takes these in any case
                 codes[text.upper()] = codes[text.title()] = codes[text]
-            table = {"keys_strings": list(codes), "values_floats": list(codes.values())}
+            table: Any = {"keys_strings": list(codes), "values_floats": list(codes.values())}
             nodes.append(
                 helper.make_node(
                     "LabelEncoder", [picked], [name], domain=_ML, default_float=codes[""], **table

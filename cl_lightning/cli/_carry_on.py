@@ -28,24 +28,16 @@ class Inheritance:
         self.learner, self.checkpoint = _build.load_learner(self.run, config)
         known = {str(label): label for label in self.learner.classes}
         self.removed = [known.get(name, name) for name in dict.fromkeys(map(str, config.get("remove") or ()))]
-        pairs = config.get("rename") or ()
-        self.renamed: dict[Label, Label] = {}
         for label in self.removed:
             self.learner.remove_label(label)
-        names = [
-            (str(old), str(new)) for old, new in (pairs.items() if isinstance(pairs, Mapping) else pairs)
-        ]
-        # By way of names that no label has, so that two labels can swap.
-        for old, _ in names:
-            self.learner.rename_label(known.get(old, old), f"\0{old}")
-        for old, new in names:
-            self.renamed[known[old]] = known.get(new, new)
-            if self.renamed[known[old]] in self.learner.classes:
-                raise UserError(
-                    f"Cannot rename {old!r} to {new!r}, which exists. To merge them, remove {old!r} and "
-                    f"train on its samples as {new!r}."
-                )
-            self.learner.rename_label(f"\0{old}", self.renamed[known[old]])
+        pairs = config.get("rename") or ()
+        self.renamed: dict[Label, Label] = {
+            known.get(str(old), str(old)): known.get(str(new), str(new))
+            for old, new in (pairs.items() if isinstance(pairs, Mapping) else pairs)
+        }
+        if len(self.renamed) < len(pairs):
+            raise UserError("rename gives a label two new names. Keep one.")
+        self.learner.rename_labels(self.renamed)
 
     def held_out(self) -> HeldOut:
         return read_held_out(self.run.held_out)[0].relabelled(self.renamed, self.removed)

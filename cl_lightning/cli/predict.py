@@ -96,7 +96,8 @@ def _read_images(source: Path, shape: tuple[int, ...], bad: "BadSamples") -> _Ba
     decoded = zip(paths, in_workers(lambda path: read_image(path, shape), again, None), strict=True)
     found = False
     while batch := list(islice(decoded, _IMAGES_PER_BATCH)):
-        found, sound = True, {}
+        found = True
+        sound: dict[str, np.ndarray] = {}
         for path, pixels in batch:
             if isinstance(pixels, UnreadableImage):
                 bad.add(f"{path} {pixels}", "Replace or remove it")

@@ -96,7 +96,10 @@ def read_table(path: Path, options: TableOptions, earlier: Mapping[str, Any], ba
         for role, name in (("label", options.label), ("task", options.task), ("time", options.time))
     )
     assert label is not None
-    head = head_of(table)
+    head, label_column = head_of(table), f"The column {options.label!r} of {path}"
+    check_label_count(
+        len({cell.strip() for cell in head.columns[label]} - {""}), options.max_labels, label_column
+    )
     columns, ignored = _choose_columns(table, head, options, earlier, {label, task, time})
     decimal = _decimal(table, columns, options.decimal, "scenario.decimal=")
     reader, inputs = FeatureReader(table, columns, decimal, learn_categories=True), SpooledRows(len(columns))
@@ -116,7 +119,7 @@ def read_table(path: Path, options: TableOptions, earlier: Mapping[str, Any], ba
             times.frombytes(moments[kept].tobytes())
         labels.extend([chunk.columns[label][row] for row in kept])
         tasks.extend([""] * len(kept) if task is None else [chunk.columns[task][row] for row in kept])
-        check_label_count(len(labels.index), options.max_labels, f"The column {options.label!r} of {path}")
+        check_label_count(len(labels.index), options.max_labels, label_column)
         if len(tasks.index) > MAX_TASKS:
             raise UserError(
                 f"The column {options.task!r} of {path} names more than {MAX_TASKS:,} tasks. "
@@ -126,7 +129,7 @@ def read_table(path: Path, options: TableOptions, earlier: Mapping[str, Any], ba
         reason = f" that can be used; {bad.examples[0]}" if bad.count else " below its header"
         raise UserError(f"{path} has no rows{reason}. Give a table with samples.")
     if options.max_labels is None and options.label != earlier.get("label"):
-        _check_labels_are_classes(list(labels.index), len(hashes), f"The column {options.label!r} of {path}")
+        _check_labels_are_classes(list(labels.index), len(hashes), label_column)
     if padded := labels.padded():
         warn(f"The labels {listed(padded)} differ from others only in spaces around them, which are dropped.")
     task_names = _in_order_of_learning(list(tasks.index), decimal)

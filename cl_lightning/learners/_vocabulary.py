@@ -1,6 +1,6 @@
 """The user's labels, and the class index that each one has inside a learner."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from cl_lightning.contract import Label
 from cl_lightning.errors import UserError, suggestion
@@ -23,19 +23,30 @@ class Vocabulary:
         self.labels.append(label)
         return self.index[label]
 
-    def replace(self, label: Label, new: Label | None) -> int:
-        """Give the index of `label` to `new`, or to no label."""
+    def rename(self, names: Mapping[Label, Label]) -> None:
+        """Give the index of each key to its value. If any is refused, nothing changes."""
+        labels = list(self.labels)
+        for label, new in names.items():
+            labels[self._index_of(label)] = new
+        for label, new in names.items():
+            if labels.count(new) > 1:
+                raise UserError(
+                    f"Cannot rename {label!r} to {new!r}, which exists. To merge them, remove {label!r} "
+                    f"and train on its samples as {new!r}."
+                )
+        self.labels, self.index = labels, Vocabulary(labels).index
+
+    def remove(self, label: Label) -> int:
+        """Leave the index of `label` without a label, and return it."""
+        index = self._index_of(label)
+        self.labels[index] = None
+        del self.index[label]
+        return index
+
+    def _index_of(self, label: Label) -> int:
         if label not in self.index:
             raise UserError(
                 f"The learner has no label {label!r}.{suggestion(label, self.index)} "
                 f"Its labels are {list(self.index)}."
             )
-        if new in self.index and new != label:
-            raise UserError(
-                f"Cannot rename {label!r} to {new!r}, which exists. To merge them, remove {label!r} "
-                f"and train on its samples as {new!r}."
-            )
-        index = self.index[label]
-        self.labels[index] = new
-        self.index = Vocabulary(self.labels).index
-        return index
+        return self.index[label]

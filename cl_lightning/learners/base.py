@@ -142,12 +142,16 @@ class Learner(Persistent, StreamModule):
 
     def rename_label(self, label: Label, new: Label) -> None:
         """Answer `new` wherever the answer was `label`."""
-        self._vocabulary.replace(as_label(label), as_label(new))
+        self.rename_labels({label: new})
+
+    def rename_labels(self, names: Mapping[Label, Label]) -> None:
+        """Rename several labels at once, from each key to its value, so that two can swap."""
+        self._vocabulary.rename({as_label(label): as_label(new) for label, new in names.items()})
 
     def remove_label(self, label: Label) -> None:
         """Never answer `label` again, and drop its exemplars."""
         self.settle()
-        self.remove_class(self._vocabulary.replace(as_label(label), None))
+        self.remove_class(self._vocabulary.remove(as_label(label)))
 
     def memory_bytes(self) -> int:
         """The operational memory: weights, buffers and exemplars, all that is kept between batches."""

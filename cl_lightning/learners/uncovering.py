@@ -80,7 +80,7 @@ class Uncovering(ReplayLearner):
     def after_batch(self, step: Step) -> None:
         super().after_batch(step)
         position = self.trainer.datamodule.position  # type: ignore[attr-defined]
-        if position.finished:
+        if position.finished and len(self.memory):
             for done in range(position.steps, self.min_batches, _REHEARSALS_PER_ROUND):
                 self.rehearse(min(_REHEARSALS_PER_ROUND, self.min_batches - done))
 

@@ -109,6 +109,8 @@ class RevisionDetector(nn.Module):
         for name in _WINDOW:
             setattr(self, name, getattr(self, name)[recent])
         self.recent_votes[self.recent_votes == index] = _NOBODY
+        self.exemplars.zero_()  # the descriptions of those that remain are made anew
+        self.exemplar_arrivals.fill_(_NOBODY)
 
     @torch.no_grad()
     def _take_in(

@@ -74,6 +74,10 @@ def test_a_few_rows_sent_again_correct_their_exemplars(cli):
     assert share(predicted(cli, "wed", "wed.csv"), "B") == 1
 
 
+def test_the_default_learner_works_without_exemplars(cli):
+    assert table(cli, "mon", {"a": "A", "b": "B"}, "learner.memory_size=0")["accuracy"] == 1
+
+
 def test_the_comparison_sets_revised_samples_apart():
     figures, moved = compare(
         labels=list("aaaabbcc"),
