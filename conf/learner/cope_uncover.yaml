@@ -13,16 +13,18 @@ max_separability: 0.72
 max_blur: 0.21
 
 _tuned_:
-  # Chosen on validation data. A revision can leave a label with a few dozen exemplars, which need the crops.
-  drift_mnist:
-    lr: 0.03
-    temperature: 0.2
+  # Chosen on MNIST validation data. A revision can leave a label with a few dozen exemplars, which are too
+  # few to learn from as pixels.
+  drift_mnist: &drift
+    features: edges
+    hidden_sizes: [256]
+    lr: 0.05
+    temperature: 0.5
     momentum: 0.9
-    iterations: 3
-    replay_batch_size: 50
-    augment: [crop]
+    replay_batch_size: 30
     ema_decay: 0.95
-    hidden_sizes: [256, 256]
+  drift_fashion_mnist: *drift
+  drift_cifar10: *drift
   # Your own data. Chosen on other tables and photos than those of benchmarks/small_data.py.
   table: &own
     lr: 0.05
