@@ -38,7 +38,7 @@ class NetworkLearner(Learner):
         hidden_sizes: The MLP's hidden layers.
         lr: The learning rate.
         iterations: Optimiser steps for each incoming batch.
-        augment: Any of "crop", "flip" and "colour", or a module that transforms a batch of floats.
+        augment: Any of "crop", "flip", "colour" and "noise", or a module that transforms a batch of floats.
         ema_decay: If above 0, predict with a moving average of the weights that has this decay.
         max_classes: The least number of outputs. By default as many as the scenario has labels, or 100 if
             it cannot tell. Each `fit` adds outputs as needed, but none can be added during one.
@@ -144,7 +144,7 @@ class NetworkLearner(Learner):
 
     def build(self, inputs: InputSpec) -> None:
         super().build(inputs)
-        if isinstance(self.augment, Augmentation) and not inputs.is_image:
+        if isinstance(self.augment, Augmentation) and self.augment.needs_images and not inputs.is_image:
             raise UserError(
                 f"augment works on images, and the inputs are {list(inputs.shape)}. Set it to []."
             )
@@ -188,7 +188,8 @@ class NetworkLearner(Learner):
             spec = "random_filters" if needs_convolutions and not chose_a_network else None
         if spec is None:
             return super()._build_preprocessing(inputs)
-        if self.augment is not None or self._backbone == "resnet18":
+        needs_images = self.augment is not None and getattr(self.augment, "needs_images", True)
+        if needs_images or self._backbone == "resnet18":
             raise UserError(
                 "augment and network=resnet18 work on images, and with features the network sees none. "
                 "Set features to null, or leave those out."

@@ -36,21 +36,27 @@ def random_colour(images: Tensor) -> Tensor:
     return (images * _uniform(images, 0.7, 1.3)).clamp(0, 1)
 
 
+def random_noise(inputs: Tensor) -> Tensor:
+    """Add Gaussian noise of deviation 1. For standardised features, not pixels."""
+    return inputs + torch.randn_like(inputs)
+
+
 def _uniform(images: Tensor, low: float, high: float) -> Tensor:
     return images.new_empty(len(images), 1, 1, 1).uniform_(low, high)
 
 
-_STEPS = {"crop": random_crop, "flip": random_flip, "colour": random_colour}
+_STEPS = {"crop": random_crop, "flip": random_flip, "colour": random_colour, "noise": random_noise}
 
 
 class Augmentation(nn.Module):
-    """Applies the named steps in order: any of "crop", "flip" and "colour"."""
+    """Applies the named steps in order: any of "crop", "flip", "colour" and "noise"."""
 
     def __init__(self, steps: Sequence[str]) -> None:
         super().__init__()
         if not isinstance(steps, list | tuple):
             raise UserError(f"augment must be a list such as [crop,flip]; got {steps!r}.")
         self.steps = [check_choice("Each entry of augment", step, _STEPS) for step in steps]
+        self.needs_images = set(self.steps) != {"noise"}
 
     def forward(self, images: Tensor) -> Tensor:
         for step in self.steps:

@@ -14,9 +14,10 @@ max_blur: 0.21
 
 _tuned_:
   # Chosen on MNIST validation data. A revision can leave a label with a few dozen exemplars, which are too
-  # few to learn from as pixels.
+  # few to learn from as pixels, and which only noise keeps from being learned by heart.
   drift_mnist: &drift
     features: edges
+    augment: [noise]
     hidden_sizes: [256]
     lr: 0.05
     temperature: 0.5

@@ -6,6 +6,7 @@ import torch
 from sklearn.datasets import load_digits
 
 from cl_lightning import UserError
+from cl_lightning.cli._build import build_learner
 from cl_lightning.learners import ERACE, CoPE, CoPEUncover, Reservoir, Uncovering
 from cl_lightning.runtime import Checkpointer
 from cl_lightning.scenarios import CustomScenario, Scenario
@@ -93,6 +94,16 @@ def test_100_samples_of_one_label_in_a_later_run(tmp_path, space, new_label):
     fit(learner, Scenario.from_tasks([digits({6: new_label}, slice(60, 160))]))
     assert accuracy(learner, digits({6: new_label}, slice(160, None))) > 0.9
     assert accuracy(learner, digits({**monday, 6: new_label}, slice(100, None))) > 0.85
+
+
+def test_the_drift_preset_follows_a_revision_on_noisy_features():
+    config = compose("learner=cope_uncover", "scenario=sep5_mnist")
+    assert (config["learner"]["features"], config["learner"]["augment"]) == ("edges", ["noise"])
+    first = {0: 0, 2: 0, 6: 0, 1: 1}
+    tasks = [digits(first, slice(60)), digits({6: 1}, slice(60, 160))]
+    learner = fit(build_learner(config), Scenario.from_tasks(tasks))
+    assert accuracy(learner, digits({6: 1}, slice(160, None))) > 0.9
+    assert accuracy(learner, digits({**first, 6: 1}, slice(100, None))) > 0.85
 
 
 def test_a_label_that_loses_everything_stops_being_answered():
