@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -76,6 +76,13 @@ class RevisionDetector(nn.Module):
             self.register_buffer(name, torch.empty(0))
         for name in ("waiting_y", "recent_y", "recent_votes", "recent_arrivals", "exemplar_arrivals"):
             self.register_buffer(name, torch.empty(0, dtype=torch.long))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Buffers are replaced at every step, and nn.Module's checks on them add up to a tenth of the work.
+        if name in self.__dict__.get("_buffers", ()):
+            self._buffers[name] = value
+        else:
+            super().__setattr__(name, value)
 
     def observe(
         self, memory: ReplayMemory, x: Tensor, y: Tensor, space: Space, last: bool = False
