@@ -3,32 +3,62 @@
     python benchmarks/uncover_speed.py
 
 UNCOVER's cost comes in bursts, so this compares whole streams and not median steps. The two learners take
-turns, and the faster run of each counts.
+turns of 100 steps, each in a thread, so that a machine whose speed drifts slows both alike.
 """
 
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
 import torch
+from pytorch_lightning import Callback
 from timing import fit, save
 
+from cl_lightning.data.catalogue import load_source
 from cl_lightning.learners import CoPE, CoPEUncover
 from cl_lightning.scenarios import SplitScenario
 
-ROUNDS = 2
+TURN = 100
 
 
-def step_milliseconds(learner: CoPE) -> float:
-    fit(learner, SplitScenario(source="mnist", seed=0))
-    return 1000 * learner.stopwatch.read()[0] / learner.steps_seen
+class Turns(Callback):
+    """Adds up its thread's CPU time. It steps only while it holds `baton`, and waits for the other's turn."""
+
+    def __init__(self, baton: threading.Lock, round_over: threading.Barrier) -> None:
+        self.seconds, self._baton, self._round_over = 0.0, baton, round_over
+
+    def on_train_start(self, *_: Any) -> None:
+        self._round_over.wait()
+        self._baton.acquire()
+        self.seconds -= time.thread_time()
+
+    def on_train_end(self, *_: Any) -> None:
+        self.seconds += time.thread_time()
+        self._baton.release()
+
+    def on_train_batch_start(self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int) -> None:
+        if batch_idx % TURN == TURN - 1:
+            self.on_train_end()
+            self.on_train_start()
 
 
 def main() -> None:
+    source, baton, round_over = load_source("mnist"), threading.Lock(), threading.Barrier(2, timeout=600)
+
+    def step_milliseconds(kind: type[CoPE]) -> float:
+        torch.set_num_threads(1)
+        learner, turns = kind(memory_size=2000, seed=0), Turns(baton, round_over)
+        fit(learner, SplitScenario(source, seed=0), turns)
+        return round(1000 * turns.seconds / learner.steps_seen, 3)
+
     torch.set_num_threads(1)
-    learners = {"cope": CoPE, "cope_uncover": CoPEUncover}
-    times: dict[str, list[float]] = {name: [] for name in learners}
-    for _ in range(ROUNDS):
-        for name, learner in learners.items():
-            times[name].append(round(step_milliseconds(learner(memory_size=2000, seed=0)), 3))
-    ratio = min(times["cope_uncover"]) / min(times["cope"])
-    save("uncover_speed", {"step_ms": times, "ratio": round(ratio, 3)})
+    with ThreadPoolExecutor(2) as pool:
+        plain, ours = pool.map(step_milliseconds, (CoPE, CoPEUncover))
+    save(
+        "uncover_speed",
+        {"step_cpu_ms": {"cope": plain, "cope_uncover": ours}, "ratio": round(ours / plain, 3)},
+    )
 
 
 if __name__ == "__main__":

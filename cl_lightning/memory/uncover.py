@@ -14,7 +14,7 @@ from cl_lightning.memory.uncover_region import shared_region
 from cl_lightning.runtime.tensors import on_device, take
 
 _BLOCK = 50
-_MAX_ELECTORATE = 1000  # of a larger memory, only so many exemplars vote
+_ELECTORATE = 650  # of a memory that is n times as large, only every nth exemplar votes
 _VOTERS = 5
 _MAJORITY = 0.75
 _NOBODY = -1
@@ -125,7 +125,7 @@ class RevisionDetector(nn.Module):
     ) -> list[Revision]:
         """Move a block into the window, with its votes. Returns the exemplars that it corrects."""
         slots = memory.slots()
-        slots = slots[slots % math.ceil(len(slots) / _MAX_ELECTORATE) == 0]
+        slots = slots[slots % max(1, len(slots) // _ELECTORATE) == 0]
         slots = slots[memory.arrivals(slots) < arrivals[0]]
         kept = self._describe(memory, slots, x, space) if space.images else x
         classes, votes, copies = y.cpu().numpy(), np.full(len(y), _NOBODY), []
