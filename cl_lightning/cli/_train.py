@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from cl_lightning._arguments import flatten
-from cl_lightning.cli import _sweep
+from cl_lightning.cli import _sweep, exit_on_user_error
 from cl_lightning.cli._conf import CONF_DIR, options_of
 from cl_lightning.cli._config import register_resolvers, resolve
 from cl_lightning.cli._earlier_run import adopt_saved_settings
@@ -25,10 +25,11 @@ def run_job(composed: DictConfig) -> float | None:
     """Returns the validation accuracy, for optimising sweepers, and never the test accuracy."""
     if HydraConfig.get().mode == RunMode.MULTIRUN:
         return _sweep.run_job(composed)
-    config = resolve(composed)
-    from cl_lightning.cli._job import run_alone
+    with exit_on_user_error():  # here, or Hydra would print a line of its own before the message
+        config = resolve(composed)
+        from cl_lightning.cli._job import run_alone
 
-    return run_alone(config)["validation_accuracy"]
+        return run_alone(config)["validation_accuracy"]
 
 
 def main(arguments: Sequence[str]) -> None:

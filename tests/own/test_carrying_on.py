@@ -104,6 +104,7 @@ def test_a_regression_fails_with_max_drop_and_keeps_its_run(cli):
     drop = RunFolder("tue").read_results()["changes"]["drop"]
     assert (failed.code, drop > 0.02) == (1, True)
     assert f"fell by {100 * drop:.2f} points" in failed.err
+    assert len(failed.err.splitlines()) == 1
     assert "100.00% before" in failed.out
 
 
