@@ -130,9 +130,8 @@ class RevisionDetector(nn.Module):
         kept = self._describe(memory, slots, x, space) if space.images else x
         classes, votes, copies = y.cpu().numpy(), np.full(len(y), _NOBODY), []
         if len(slots):
-            rows, voters = _strangers(
-                *self._compare(memory, slots, kept, space), memory.classes_in(slots), classes
-            )
+            exemplars, points = self._compare(memory, slots, kept, space)
+            rows, voters = _strangers(exemplars, points, memory.classes_in(slots), classes)
             votes[rows] = _majority(memory.classes_in(slots[voters]), memory.weights(slots[voters]))
             if len(rows):
                 copies = _corrected_copies(
@@ -211,11 +210,11 @@ class RevisionDetector(nn.Module):
         )
         if region is None:
             return None
-        depth, inside = region.membership[: len(slots)], region.membership[len(slots) :] > 0.5
+        stored, inside = region.membership[: len(slots)], region.membership[len(slots) :] > 0.5
         start = _takeover(y[inside] == new)
         if start is None or against[inside][start:].sum() < self.min_evidence:
             return None
-        depth, is_old = (depth * (stored_at < arrivals[inside][start])).numpy(), (stored_y == old).numpy()
+        depth, is_old = (stored * (stored_at < arrivals[inside][start])).numpy(), (stored_y == old).numpy()
         held = memory.weights(slots) * (depth > _LIKELY)
         if held[is_old].sum() <= held[~is_old & (stored_y != new).numpy()].sum():  # not its region to lose
             return None
