@@ -81,14 +81,14 @@ class WrapPictures(Callback):
 
 
 class _Plane:
-    """The two leading principal axes of standardised points."""
+    """The two leading principal axes of some points. A table's columns have unlike units: `standardise`."""
 
-    def __init__(self, points: Tensor) -> None:
+    def __init__(self, points: Tensor, standardise: bool) -> None:
         self.centre, deviation = points.mean(dim=0), points.std(dim=0)
-        self.scale = deviation.where(deviation > 0, 1)
+        self.scale = deviation.where((deviation > 0) & standardise, 1)
         self.axes = torch.linalg.svd((points - self.centre) / self.scale, full_matrices=False).Vh[:2]
         low, high = self.project(points).aminmax(dim=0)
-        border = 0.2 * (high - low).max().clamp(min=1)
+        border = 0.3 * float((high - low).max()) or 1.0
         self.across, self.up = (torch.linspace(low[i] - border, high[i] + border, _GRID) for i in (0, 1))
 
     @classmethod
@@ -96,7 +96,7 @@ class _Plane:
         """One plane for all tasks, so that their pictures can be compared; None without enough samples."""
         points = torch.cat([task.samples.read(task.rows[:_POINTS]) for task in scenario.tasks[:_MAX_TASKS]])
         points = points[points.isfinite().all(dim=1)].float().cpu()
-        return cls(points) if len(points) > 2 else None
+        return cls(points, bool(scenario.curriculum.source.schema)) if len(points) > 2 else None
 
     def project(self, points: Tensor) -> Tensor:
         return (points.float().cpu() - self.centre) / self.scale @ self.axes.T
