@@ -124,7 +124,7 @@ def test_nothing_saved_is_lost_to_a_mistake(cli):
     before = {file: file.read_bytes() for file in Path("run").rglob("*.*")}
     for arguments, message in {
         "output_dir=run": "holds another run",
-        "resume=run learner.momentum=0.5": "learner.momentum was 0.9 and is now 0.5",
+        "resume=run learner.momentum=0.5": "learner.momentum was 0.99 and is now 0.5",
         "resume=run seed=1": "seed was 0 and is now 1",
         "resume=run scenario=split_mnist": "cannot go on with scenario=split_mnist",
         "resume=run trainer.precision=64": "trainer.precision was '32' and is now '64'",
