@@ -295,4 +295,4 @@ def _replaces(fit: _Fit, old: Part) -> bool:
     if not same_distribution(old, fit.part):
         return False
     gaps = fit.gaps(old)
-    return bool((gaps >= 0).float().mean() >= 0.3 or (complete and gaps.mean() > -4 * sampling))
+    return bool((gaps >= 0).float().mean() >= 0.3 or (complete and gaps.mean() > -min(8 * sampling, 0.4)))
