@@ -129,7 +129,8 @@ def _draw_plane(axes: Axes, learner: Ensemble, plane: _Plane, batch: Batch) -> A
             axes.contourf(plane.across, plane.up, inside.float(), [0.5, 1.5], colors=[colour], alpha=0.45)
     x, labels = batch[0][:_POINTS], batch[1][:_POINTS]
     columns = [classes.index(label) for label in (labels.tolist() if isinstance(labels, Tensor) else labels)]
-    axes.scatter(*plane.project(x).T, s=7, c=colours[columns], edgecolors="black", linewidths=0.3)
+    across, up = plane.project(x).T
+    axes.scatter(across, up, s=7, c=colours[columns], edgecolors="black", linewidths=0.3)
     axes.set(xlim=extent[:2], ylim=extent[2:], xlabel="first principal axis", ylabel="second principal axis")
     named = zip(colours[:_MAX_LABELS], classes, strict=False)
     patches = [Patch(color=colour, label=f"label {str(label)[:24]}") for colour, label in named]
