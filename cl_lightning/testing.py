@@ -51,7 +51,7 @@ def check_learner(
 
     def fit(learner: Learner, *callbacks: Callback, which: slice = slice(2), **options: Any) -> Learner:
         checkpoint = options.pop("ckpt_path", None)
-        quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+        quiet: dict[str, Any] = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
         saves = any(isinstance(callback, Checkpointer) for callback in callbacks)
         trainer = Trainer(
             accelerator="cpu", callbacks=list(callbacks), enable_checkpointing=saves, **quiet, **options

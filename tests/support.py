@@ -8,6 +8,7 @@ from pathlib import Path
 import hydra
 import pytest
 import torch
+from lightning_fabric.plugins.environments.lightning import find_free_network_port
 from omegaconf import OmegaConf
 
 from cl_lightning import Trainer, UserError
@@ -71,3 +72,23 @@ def start_cli(*arguments, cwd, **options):
     command = [sys.executable, "-m", "cl_lightning", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen(command, cwd=cwd, env=environment, **pipes, **options)
+
+
+def run_two_ranks(script, folder):
+    """Run `script FOLDER` as two ranks on loopback. Returns what each saved there as RANK.pt."""
+    environment = {
+        **os.environ,
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(find_free_network_port()),
+        "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")]),
+    }
+    command = [sys.executable, script, str(folder)]
+    processes = [
+        subprocess.Popen(command, env={**environment, "LOCAL_RANK": rank}, cwd=folder) for rank in "01"
+    ]
+    try:
+        assert [process.wait(timeout=900) for process in processes] == [0, 0]
+    finally:
+        for process in processes:
+            process.kill()
+    return [torch.load(folder / f"{rank}.pt") for rank in (0, 1)]

@@ -123,8 +123,8 @@ def _changes(
         resent, trained_on = sent_again(held_out, scenario)
     if trained_on.any():
         held_out, resent = held_out.select(~trained_on), [resent[row] for row in np.flatnonzero(~trained_on)]
-    answers = (each.predict(held_out.x) for each in (earlier.learner, learner))
-    figures, moved = compare(held_out.labels, resent, *answers, uncovered)  # type: ignore[call-arg]
+    before, after = (each.predict(held_out.x) for each in (earlier.learner, learner))
+    figures, moved = compare(held_out.labels, resent, before, after, uncovered)
     changes = {
         **earlier.edits(),
         "new_labels": [label for label in learner.classes if label not in known],

@@ -28,7 +28,8 @@ _GREY_MODES = ("1", "L", "LA", "I", "F")
 _ORIENTATION = 0x0112
 _GROUP = 8  # images that a worker takes at a time
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 # MAX_PIXELS takes the place of Pillow's warning.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -125,13 +126,17 @@ def in_workers(
     if workers == 0:
         yield from map(function, items)
         return
+
+    def work_through(group: list[_Item]) -> list[_Result]:
+        return list(map(function, group))
+
     remaining = iter(items)
     pending: deque[Future[list[_Result]]] = deque()
     pool = ThreadPoolExecutor(workers)
     try:
         while True:
             while len(pending) < 2 * workers and (group := list(islice(remaining, _GROUP))):
-                pending.append(pool.submit(list, map(function, group)))
+                pending.append(pool.submit(work_through, group))
             if not pending:
                 return
             yield from pending.popleft().result()

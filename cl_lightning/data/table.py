@@ -160,7 +160,7 @@ def read_rows(
         kept = _sound_rows(table, chunk, problems, bad)
         yield [first + row for row in kept], torch.from_numpy(x[kept])
         blank = blank or [
-            chunk.lines[row] for row in np.flatnonzero(np.isnan(x).all(1)) if row not in problems
+            chunk.lines[row] for row in np.flatnonzero(np.isnan(x).all(1)).tolist() if row not in problems
         ]
         first += len(x)
     if blank:

@@ -103,7 +103,7 @@ class Marking:
         stable_matrix = self._table(ends, stable) if square else []
         traces = self._table(records, stable)
         begun = (
-            np.where(np.arange(len(stable)) <= np.array(tasks)[:, None], traces, np.nan)
+            np.where(np.arange(len(stable)) <= np.array(tasks)[:, None], np.array(traces, float), np.nan)
             if in_order
             else traces
         )

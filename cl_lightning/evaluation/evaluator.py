@@ -57,6 +57,16 @@ class Evaluator(Callback):
         self._world = (0, 1)
         self._reset()
 
+    def _reset(self) -> None:
+        self.latest: dict[str, Any] | None = None
+        """The row of the most recent evaluation."""
+        self._records: list[Record] = []
+        self._scheduled: list[Record] | None = None
+        self._final: dict[str, Any] | None = None
+        self._prequential = [0, 0, 0]
+        self._last_label: Label | None = None
+        self._task_start = 0
+
     @property
     def history(self) -> list[dict[str, Any]]:
         """One flat row for each evaluation of the latest `fit`."""
@@ -138,16 +148,6 @@ class Evaluator(Callback):
         self._records, self._final = list(state_dict["records"]), state_dict["final"]
         self._prequential, self._last_label = state_dict["prequential"], state_dict["last_label"]
         self._task_start = state_dict["task_start"]
-
-    def _reset(self) -> None:
-        self.latest: dict[str, Any] | None = None
-        """The row of the most recent evaluation."""
-        self._records: list[Record] = []
-        self._scheduled: list[Record] | None = None
-        self._final: dict[str, Any] | None = None
-        self._prequential = [0, 0, 0]
-        self._last_label: Label | None = None
-        self._task_start = 0
 
     def _settings(self) -> dict[str, Any]:
         names = ("every", "at_task_end", "split", "prequential", "unknown")

@@ -170,7 +170,7 @@ class ReplayMemory(nn.Module):
         """Divide the capacity anew, among the groups seen before and those now `offered`."""
         new = len(offered) - len(self.seen)
         self.seen, self._sizes = np.pad(self.seen, (0, new)), np.pad(self._sizes, (0, new))
-        self._quota = self.capacity // max(1, np.count_nonzero(self.seen + offered))
+        self._quota = self.capacity // max(1, int(np.count_nonzero(self.seen + offered)))
         for group in np.flatnonzero(self._sizes > self._quota):
             members = self._members[group, : self._sizes[group]]
             self.remove(self._generator.permutation(members)[self._quota :])

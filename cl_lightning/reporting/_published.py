@@ -78,7 +78,7 @@ TABLE_4: dict[tuple[str, str], tuple[Figure, ...]] = {
 }
 
 _EXEMPLARS = {"mnist": 2000, "cifar10": 1000, "cifar100": 5000}
-_AS_PUBLISHED = {
+_AS_PUBLISHED: dict[str, Any] = {
     "stopped_at_step": None,
     "init_from": None,
     "evaluator.split": "test",

@@ -48,7 +48,7 @@ class FolderScenario(OwnDataScenario):
             self.image_size = height, width
 
     def read(self, bad: BadSamples) -> tuple[Intake, Intake | None]:
-        shape = self.demand.inputs and image_shape_of(self.demand.inputs)
+        shape = image_shape_of(self.demand.inputs) if self.demand.inputs else None
         if shape and self.image_size not in (None, shape[1:]):
             raise UserError(
                 f"The learner knows images of shape {list(shape)}, and scenario.image_size is "

@@ -39,7 +39,10 @@ def state(folder):
 
 @pytest.mark.parametrize("arguments", [["--help"], ["--cfg", "job"], ["learner=nope"]])
 def test_answers_that_need_no_training_do_not_import_torch(arguments):
-    script = f"import atexit, sys; atexit.register(lambda: print('torch' in sys.modules)); from cl_lightning.cli import main; main({arguments})"
+    script = (
+        "import atexit, sys; atexit.register(lambda: print('torch' in sys.modules)); "
+        f"from cl_lightning.cli import main; main({arguments})"
+    )
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert done.stdout.splitlines()[-1] == "False"
     assert "Traceback" not in done.stderr

@@ -19,7 +19,8 @@ GPU = {"accelerator": "gpu", "devices": 1}
 def test_every_learner_trains_on_a_gpu_and_loads_on_the_cpu(name, tmp_path):
     evaluator, scenario = Evaluator(), SplitScenario(class_order=[0, 1, 2, 3])
     fit(build_learner(compose(f"learner={name}")), scenario, evaluator, Checkpointer(tmp_path), **GPU)
-    assert evaluator.results()["task_accuracy"][-1] > 0.8
+    fit(build_learner(compose(f"learner={name}")), scenario, reference := Evaluator())
+    assert evaluator.results()["accuracy"] > reference.results()["accuracy"] - 0.15  # its draws are others
     on_cpu = Evaluator().evaluate(Learner.load_from_checkpoint(tmp_path / "last.ckpt"), scenario)
     assert on_cpu["accuracy"] == pytest.approx(evaluator.results()["accuracy"], abs=0.03)
 

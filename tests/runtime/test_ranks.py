@@ -1,37 +1,16 @@
-import os
-import subprocess
-import sys
 
 import pytest
-import torch
-from lightning_fabric.plugins.environments.lightning import find_free_network_port
 from runtime import two_ranks
 
 from cl_lightning.testing import assert_same_state
-from support import ROOT
+from support import run_two_ranks
 
 pytestmark = pytest.mark.xdist_group("ranks")
 
 
 @pytest.fixture(scope="module")
 def ranks(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("ranks")
-    environment = {
-        **os.environ,
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(find_free_network_port()),
-        "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")]),
-    }
-    command = [sys.executable, two_ranks.__file__, str(folder)]
-    processes = [
-        subprocess.Popen(command, env={**environment, "LOCAL_RANK": rank}, cwd=folder) for rank in "01"
-    ]
-    try:
-        assert [process.wait(timeout=900) for process in processes] == [0, 0]
-    finally:
-        for process in processes:
-            process.kill()
-    return [torch.load(folder / f"{rank}.pt") for rank in (0, 1)]
+    return run_two_ranks(two_ranks.__file__, tmp_path_factory.mktemp("ranks"))
 
 
 @pytest.mark.parametrize("case", two_ranks.CASES)
