@@ -1,4 +1,3 @@
-
 import pytest
 from ensemble import sharded
 

@@ -1,4 +1,3 @@
-
 import pytest
 from runtime import two_ranks
 
