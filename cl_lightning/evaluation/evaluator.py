@@ -182,7 +182,7 @@ class Evaluator(Callback):
         with learner.stopwatch.paused():
             subclasses = marking.scored if conclude or (self.unknown and known) else answerable
             answers = self._answers(learner, scenario, subclasses, self._world)
-            record = {
+            record: Record = {
                 "step": learner.steps_seen,
                 "samples": learner.samples_seen,
                 "task": position.task,
