@@ -18,5 +18,5 @@ lint: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --no-compile --editable ".[dev]"
+	$(BIN)/python -m pip install --editable ".[dev]"
 	touch $@

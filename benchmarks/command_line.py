@@ -1,8 +1,8 @@
 """Time the command line: its quick answers, and two jobs side by side against one after the other.
 
-python benchmarks/command_line.py
+python benchmarks/command_line.py [--long]
 
-Needs two free cores. Times are of whole processes, imports included.
+Needs two free cores. Times are of whole processes, imports included. --long doubles each job.
 """
 
 import statistics
@@ -13,7 +13,8 @@ import time
 
 from timing import save
 
-SWEEP = ["-m", "learner=cope", "scenario=split_mnist", "scenario.epochs=2", "seed=0,1", "trainer=cpu"]
+LONG = "--long" in sys.argv
+SWEEP = ["-m", "scenario=split_mnist", f"scenario.epochs={4 if LONG else 2}", "seed=0,1", "trainer=cpu"]
 SIDE_BY_SIDE = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
 
 
@@ -32,4 +33,7 @@ if __name__ == "__main__":
         in_turn = seconds(*SWEEP, "threads=1", f"output_dir={folder}/in_turn")
         together = seconds(*SWEEP, *SIDE_BY_SIDE, f"output_dir={folder}/together")
     sweep = {"one_after_the_other": in_turn, "side_by_side": together}
-    save("command_line", {"seconds": {**quick, **sweep}, "speed_up": round(in_turn / together, 2)})
+    save(
+        "command_line_long" if LONG else "command_line",
+        {"seconds": {**quick, **sweep}, "speed_up": round(in_turn / together, 2)},
+    )

@@ -3,11 +3,10 @@
     python benchmarks/results_page.py
 
 A recorded setting fills a cell only if it is what the command line would run for that cell today. One with
-less training than that (fewer epochs or steps) is shown too, with a note.
+cheaper training than that is shown too, with a note.
 """
 
 import json
-import re
 import statistics
 from collections.abc import Sequence
 from functools import cache
@@ -31,7 +30,13 @@ PAGE = HERE.parent / "docs" / "results.md"
 NOT_RUN = "not run"
 SLIDES_METRIC = "mean_task_accuracy"
 SOURCE_NAMES = ["MNIST", "CIFAR-10", "CIFAR-100"]
-_LENGTH_OF_TRAINING = re.compile(r"epochs|steps")
+CHEAPER = {
+    "cn_dpm": ("sleep_latent_draws", "vae_steps", "classifier_steps"),
+    "curl": ("steps_per_task",),
+    "gdm": ("epochs",),
+    "clogan": ("epochs", "width", "lr"),
+}
+"""The keys that may be changed to make a slow learner affordable."""
 
 
 @cache
@@ -44,7 +49,7 @@ def defaults(learner: str, scenario: str) -> dict[str, Any]:
 
 
 def grid(preset: str, source: str) -> list[int]:
-    return list(OmegaConf.load(CONF_DIR / "experiment" / f"{preset}.yaml").grid[source])
+    return list(OmegaConf.load(CONF_DIR / "experiment" / f"{preset}.yaml").grid[source].values())
 
 
 class Recorded:
@@ -67,7 +72,7 @@ class Recorded:
             for cell in self.cells
             if (cell.learner, cell.scenario) == (learner, scenario)
             and all(cell.settings.get(key) == value for key, value in changed.items())
-            and all(key in changed or self._is_cut(key) for key in self._departures(cell))
+            and all(key in changed or self._is_cut(cell, key) for key in self._departures(cell))
         ]
         if not fitting:
             return None
@@ -78,15 +83,15 @@ class Recorded:
         if cell is None:
             return NOT_RUN
         text = f"{mean_and_spread(cell.values(metric))} ({len(cell.runs)})"
-        if cuts := [key for key in self._departures(cell) if self._is_cut(key)]:
+        if cuts := [key for key in self._departures(cell) if self._is_cut(cell, key)]:
             note = f"`{cell.learner}` with `{spell(cell.settings, cuts)}`"
             self.notes += [note] * (note not in self.notes)
             text += " " + "¹²³⁴⁵⁶⁷⁸⁹"[self.notes.index(note)]
         return text
 
     @staticmethod
-    def _is_cut(key: str) -> bool:
-        return key != "stopped_at_step" and bool(_LENGTH_OF_TRAINING.search(key))
+    def _is_cut(cell: Cell, key: str) -> bool:
+        return key.removeprefix("learner.") in CHEAPER.get(cell.learner, ())
 
     @staticmethod
     def _departures(cell: Cell) -> list[str]:
@@ -225,7 +230,7 @@ def provenance(recorded: Recorded) -> dict[str, str]:
     }
     files = sorted({run["file"] for run in runs})
     notes = [
-        f"{'¹²³⁴⁵⁶⁷⁸⁹'[place]} Less training than the default: {note}."
+        f"{'¹²³⁴⁵⁶⁷⁸⁹'[place]} Cheaper than the published settings: {note}."
         for place, note in enumerate(recorded.notes)
     ]
     return {

@@ -1,10 +1,10 @@
 # @package _global_
 # CoPE's imbalanced streams S(Ti). grid.point picks one of each source's five long tasks.
 grid:
-  point: 0
-  mnist: [1, 2, 3, 4, 5]
-  cifar10: [1, 2, 3, 4, 5]
-  cifar100: [1, 5, 10, 15, 20]
+  point: a
+  mnist: {a: 1, b: 2, c: 3, d: 4, e: 5}
+  cifar10: {a: 1, b: 2, c: 3, d: 4, e: 5}
+  cifar100: {a: 1, b: 5, c: 10, d: 15, e: 20}
 scenario:
   long_task: ${grid.${scenario.source}.${grid.point}}
 
@@ -14,5 +14,5 @@ hydra:
     params:
       scenario: imbalanced_mnist,imbalanced_cifar10,imbalanced_cifar100
       learner: cope,reservoir,cope_ce,mir,gss
-      grid.point: 0,1,2,3,4
+      grid.point: a,b,c,d,e
       seed: 0,1,2,3,4

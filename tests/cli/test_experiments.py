@@ -21,13 +21,13 @@ def test_a_preset_names_only_what_exists(name):
 
 def test_a_grid_point_is_a_value_of_the_scenarios_own_source():
     assert (
-        compose("experiment=buffer_curves", "scenario=split_cifar100", "grid.point=5")["learner"][
+        compose("experiment=buffer_curves", "scenario=split_cifar100", "grid.point=f")["learner"][
             "memory_size"
         ]
         == 5000
     )
     assert (
-        compose("experiment=imbalanced_table", "scenario=imbalanced_cifar100", "grid.point=1")["scenario"][
+        compose("experiment=imbalanced_table", "scenario=imbalanced_cifar100", "grid.point=b")["scenario"][
             "long_task"
         ]
         == 5
