@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from cl_lightning.contract import InputSpec
 from cl_lightning.errors import UserError, check_choice, check_count, check_flag, check_number
+from cl_lightning.learners._sizes import check_sizes
 from cl_lightning.learners.ensemble._sharding import map_sharded, share_units
 from cl_lightning.learners.ensemble.controller import Counts, Ensemble, Tallies, TaskSamples
 from cl_lightning.learners.ensemble.equations import (
@@ -81,9 +82,7 @@ class Ensgendel(Ensemble):
         self.epsilon_0 = math.nan if epsilon_0 is None else check_number("epsilon_0", epsilon_0, at_least=0)
         self.wrap_samples = check_count("wrap_samples", wrap_samples)
         self.unlearn = check_flag("unlearn", unlearn)
-        if hidden_sizes is not None and not (isinstance(hidden_sizes, list | tuple) and hidden_sizes):
-            raise UserError(f"hidden_sizes must be a list such as [250,500]; got {hidden_sizes!r}.")
-        self.hidden_sizes = [check_count("Each of hidden_sizes", n, at_least=1) for n in hidden_sizes or ()]
+        self.hidden_sizes = [] if hidden_sizes is None else check_sizes("hidden_sizes", hidden_sizes)
         self.latent_size = (
             None if latent_size is None else check_count("latent_size", latent_size, at_least=1)
         )
