@@ -19,9 +19,9 @@ lr: 0.001
 max_task_samples: 20000
 
 # theta, epsilon_0 and wrap_samples are the authors'; so is everything on gauss. The rest was chosen on
-# validation data of the 021 assignments.
+# validation data, and not of the 197 assignments.
 _tuned_:
   gauss: {theta: 0.2, epsilon_0: 0.3, logit_loss: squared, logit_weight: 0.05, max_epochs: 100}
   mnist: {theta: 0.1, epsilon_0: 4.0}
-  drift_mnist: {logit_loss: squared, logit_weight: 1.0, prediction_weight: 0.03, max_epochs: 10}
+  drift_mnist: {logit_weight: 1.0, prediction_weight: 0.0, max_epochs: 10}
   cifar10: {theta: 0.04, epsilon_0: 1.0, wrap_samples: 100, logit_weight: 100.0, max_epochs: 10}
