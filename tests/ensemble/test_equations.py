@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from cl_lightning.learners.ensemble._grouping import NEIGHBOURS, nearest_neighbours
 from cl_lightning.learners.ensemble.equations import subtract_balls, wrap_function, wrap_loss
-from cl_lightning.learners.ensemble.part import fit_density, leading_axes
+from cl_lightning.learners.ensemble.part import fit_density, fit_part, leading_axes
 from cl_lightning.networks.vae import MLPVAE, ConvVAE
 
 
@@ -90,6 +90,14 @@ def test_a_part_is_a_students_t_density_with_its_full_covariance():
     difference = part(probes) - negative_log_density * 2 / 8
     torch.testing.assert_close(difference, difference[0].expand(20))
     torch.testing.assert_close(part.total_variance, x.var(dim=0, correction=0).sum())
+
+
+def test_a_parts_own_samples_cost_what_they_would_if_left_out():
+    x = (torch.randn(40, 300) * torch.linspace(2, 0.5, 300)).double()
+    part, _ = fit_part(x, rank=100, coverage=1)
+    left_out = torch.cat([fit_density(x[torch.arange(40) != row], 100)(x[row, None]) for row in range(40)])
+    assert (part(x) < left_out - 1).all()
+    torch.testing.assert_close(part.fair_cost(x) + part.credit, left_out, atol=0.15, rtol=0)
 
 
 def test_merging_into_a_part_equals_fitting_all_the_samples():

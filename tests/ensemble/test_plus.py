@@ -30,6 +30,15 @@ def test_uncover_is_what_moves_a_revised_subclass():
     assert share(trained(EnsgendelPlus, INC, unlearn=False), points("g"), 0) < 0.9
 
 
+def test_a_small_part_lets_go_of_its_own_samples_too():
+    generator = torch.Generator().manual_seed(0)
+    centres = torch.randn(2, 200, generator=generator)
+    stay, move, again = (centres[kind] + torch.randn(30, 200, generator=generator) for kind in (0, 1, 1))
+    tasks = [[(x, "old") for x in (*stay, *move)], [(x, "new") for x in again]]
+    learner = fit(EnsgendelPlus(), Scenario.from_tasks(tasks))
+    assert share(learner, stay, "old") >= 0.9 and share(learner, move, "new") >= 0.9
+
+
 def test_a_part_that_is_relabelled_whole_is_dropped_and_one_that_is_shared_is_masked():
     whole = fit(EnsgendelPlus(), stream([{"g": 0}, {"g": 1}], count=200))
     assert [whole.label_of(part.index) for part in whole.parts] == [1]

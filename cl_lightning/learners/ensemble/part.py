@@ -14,6 +14,8 @@ _CELLS, _SAMPLES_PER_CELL = 16, 20
 _DEGREES_OF_FREEDOM = 4.0
 _RIDGE = 0.3  # times the mean variance, added in every direction
 _LEAST_VARIANCE = 1e-12
+_LOW_QUANTILE = 0.05
+_MOST_LEVERAGE = 0.9999
 # A part fitted to few samples fits all new ones badly, and would lose every comparison with a larger part.
 # Its cost is therefore lowered by this share of the gap between its held-out and its training samples.
 _SMALL_SAMPLE_CREDIT = 0.25
@@ -29,7 +31,8 @@ class Part(nn.Module):
         leftover: The mean variance in all other directions.
         count: How many samples it summarises.
         credit: What is taken off its cost, to make up for a small `count`.
-        typical, radius: The median cost of held-out samples, and the cost at which the wrap ends.
+        low, typical: A cost that few held-out samples get below, and their median cost.
+        radius: The cost at which the wrap ends.
         index, key, step: Its class, its name among parts, and the step at which it last grew.
         margins: For the keys of newer parts of other classes, by how much it must beat them.
     """
@@ -40,13 +43,13 @@ class Part(nn.Module):
     cells: Tensor
     cell_sizes: Tensor
 
-    _PLAIN = ("leftover", "count", "credit", "typical", "radius", "index", "key", "step")
+    _PLAIN = ("leftover", "count", "credit", "low", "typical", "radius", "index", "key", "step")
 
     def __init__(self) -> None:
         super().__init__()
         for name in ("mean", "directions", "variances", "cells", "cell_sizes"):
             self.register_buffer(name, torch.zeros(0))
-        self.leftover = self.credit = self.typical = self.radius = 0.0
+        self.leftover = self.credit = self.low = self.typical = self.radius = 0.0
         self.count = self.index = self.key = self.step = 0
         self.margins: dict[int, float] = {}
 
@@ -61,13 +64,22 @@ class Part(nn.Module):
 
     def distance(self, x: Tensor) -> Tensor:
         """The squared Mahalanobis distance."""
-        offsets, noise = x - self.mean, self.noise
-        explained = (offsets @ self.directions.T).square() @ (self.variances / (self.variances + noise))
-        return (offsets.square().sum(dim=1) - explained).clamp(min=0) / noise
+        return torch.add(*self._distances(x))
 
     def forward(self, x: Tensor) -> Tensor:
         """The negative log-density, times 2 / dimensions, up to a constant, less `credit`."""
-        return (self.distance(x) + _DEGREES_OF_FREEDOM).log() * self._tail + self._volume - self.credit
+        return self._cost(self.distance(x))
+
+    def fair_cost(self, x: Tensor) -> Tensor:
+        """The cost, but where that is suspiciously low, the one that `x` would have if left out of the fit.
+
+        A small part knows its own samples by heart, and would hold on to them after their label was revised.
+        """
+        along, across = self._distances(x)
+        cost = self._cost(along + across)
+        leverage = ((1 + along) / self.count).clamp(max=_MOST_LEVERAGE)
+        left_out = self._cost(along / (1 - leverage) + across).clamp(max=self.radius)
+        return torch.where(cost < self.low, left_out, cost)
 
     def remoteness(self, points: Tensor) -> Tensor:
         """The squared distance of points, in units of that of a typical held-out sample."""
@@ -79,7 +91,18 @@ class Part(nn.Module):
         self.leftover = total_variance / len(self.mean)
         self.variances.fill_(self.leftover)
         # Two samples of one distribution differ by twice its variance.
-        self.typical = self.radius = float(self(self.mean[None] + math.sqrt(2 * self.leftover)))
+        self.radius = float(self(self.mean[None] + math.sqrt(2 * self.leftover)))
+        self.low = self.typical = self.radius
+
+    def _distances(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The shares of `distance` along the principal axes and across them."""
+        offsets, noise = x - self.mean, self.noise
+        along = (offsets @ self.directions.T).square()
+        across = (offsets.square().sum(dim=1) - along.sum(dim=1)).clamp(min=0)
+        return along @ (1 / (self.variances + noise)), across / noise
+
+    def _cost(self, distance: Tensor) -> Tensor:
+        return (distance + _DEGREES_OF_FREEDOM).log() * self._tail + self._volume - self.credit
 
     @property
     def _tail(self) -> float:
@@ -151,12 +174,13 @@ def fit_part(x: Tensor, rank: int, coverage: float, host: Part | None = None) ->
     gap = float((held_out - seen).mean().clamp(min=0)) if part.count > 2 else math.inf
     part.credit = min(_SMALL_SAMPLE_CREDIT * gap, most_credit)
     held_out = held_out - part.credit * (1 + _FOLD_CREDIT / _SMALL_SAMPLE_CREDIT * (len(x) > 1))
-    part.typical = float(held_out.median())
+    part.low, part.typical = float(held_out.quantile(_LOW_QUANTILE)), float(held_out.median())
     part.radius = float(torch.maximum(held_out, part(x)).quantile(coverage, interpolation="higher"))
 
     points, weights = x, x.new_ones(len(x))
     if host is not None:
         share = host.count / part.count
+        part.low = min(part.low, host.low)
         part.typical += share * (host.typical - part.typical)
         part.radius += share * (host.radius - part.radius)
         points, weights = torch.cat([x, host.cells]), torch.cat([weights, host.cell_sizes])

@@ -100,7 +100,7 @@ class EnsgendelPlus(Ensemble):
         return self.features(self.preprocess(x))
 
     def assess(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        costs = {part.key: part(x) for part in self.parts}
+        costs = {part.key: part.fair_cost(x) for part in self.parts}
         ruled_out = torch.full_like(x[:, 0], _RULED_OUT)
         lowest, depth = [ruled_out] * self.num_classes, [-ruled_out] * self.num_classes
         for part in self.parts:
