@@ -218,9 +218,12 @@ class RevisionDetector(nn.Module):
         held = memory.weights(slots) * (depth > _LIKELY)
         if held[is_old].sum() <= held[~is_old & (stored_y != new).numpy()].sum():  # not its region to lose
             return None
-        return Revision(
-            old, new, slots[is_old & (depth > _SURE)], slots[is_old & (depth > _DOUBTFUL) & (depth <= _SURE)]
+        stale, doubtful = (
+            slots[is_old & (depth > _SURE)],
+            slots[is_old & (depth > _DOUBTFUL) & (depth <= _SURE)],
         )
+        # Where two classes only touch, the region is all edge.
+        return Revision(old, new, stale, doubtful) if len(stale) >= len(doubtful) else None
 
 
 def _strangers(

@@ -10,7 +10,7 @@ min_batches: ${tuned:0}
 window: 300
 min_evidence: 8
 max_separability: 0.72
-max_blur: 0.21
+max_blur: ${tuned:0.21}
 
 _tuned_:
   # Chosen on MNIST validation data. A revision can leave a label with a few dozen exemplars, which are too
@@ -19,13 +19,17 @@ _tuned_:
     features: edges
     augment: [noise]
     hidden_sizes: [256]
-    lr: 0.05
+    lr: 0.1
+    iterations: 3
     temperature: 0.5
     momentum: 0.9
     replay_batch_size: 30
     ema_decay: 0.95
   drift_fashion_mnist: *drift
-  drift_cifar10: *drift
+  drift_cifar10:
+    <<: *drift
+    features: {name: whitened_patches, filters: 128, kernel_size: 5, grid: 3}
+    max_blur: 0.35
   # Your own data. Chosen on other tables and photos than those of benchmarks/small_data.py.
   table: &own
     lr: 0.05
@@ -38,3 +42,4 @@ _tuned_:
   folder:
     <<: *own
     temperature: 0.3
+    max_blur: 0.35  # kinds of photos overlap more than digits do
