@@ -15,7 +15,10 @@ _MOST_ENLARGEMENT = 4
 
 def leaves_features_open(learner: dict[str, Any]) -> bool:
     """Whether a learner's settings have `features=auto`, and nothing that needs the pixels themselves."""
-    on_pixels = learner.get("augment") or learner.get("network", "auto") not in ("auto", "mlp")
+    on_pixels = learner.get("augment") not in (None, [], ["noise"]) or learner.get("network", "auto") not in (
+        "auto",
+        "mlp",
+    )
     return learner.get("features") == "auto" and not on_pixels
 
 

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from cl_lightning.contract import InputSpec, Label
 from cl_lightning.errors import UserError, check_choice, check_count, check_flag, check_number
+from cl_lightning.learners._sizes import check_sizes
 from cl_lightning.learners.base import Learner, Step
 from cl_lightning.networks.augmentation import Augmentation
 from cl_lightning.networks.averaging import MovingAverage
@@ -68,9 +69,7 @@ class NetworkLearner(Learner):
             self.network, self._backbone = network, None
         else:
             self._backbone = check_choice("network", network, ("auto", "mlp", "resnet18"))
-        if not isinstance(hidden_sizes, list | tuple):
-            raise UserError(f"hidden_sizes must be a list such as [400,400]; got {hidden_sizes!r}.")
-        self.hidden_sizes = [check_count("Each of hidden_sizes", size, at_least=1) for size in hidden_sizes]
+        self.hidden_sizes = [] if hidden_sizes in ([], ()) else check_sizes("hidden_sizes", hidden_sizes)
         self.lr = check_number("lr", lr, above=0)
         self.iterations = check_count("iterations", iterations, at_least=1)
         self.augment = (
@@ -182,13 +181,13 @@ class NetworkLearner(Learner):
 
     def _build_preprocessing(self, inputs: InputSpec) -> InputSpec:
         (spec,) = self._encoder_spec
+        needs_images = self.augment is not None and getattr(self.augment, "needs_images", True)
         if spec == "auto":  # in place of a ResNet, which little data cannot train
             needs_convolutions = choose_backbone("auto", inputs.shape) == "resnet18"
-            chose_a_network = self.augment is not None or self._backbone in ("resnet18", None)
+            chose_a_network = needs_images or self._backbone in ("resnet18", None)
             spec = "random_filters" if needs_convolutions and not chose_a_network else None
         if spec is None:
             return super()._build_preprocessing(inputs)
-        needs_images = self.augment is not None and getattr(self.augment, "needs_images", True)
         if needs_images or self._backbone == "resnet18":
             raise UserError(
                 "augment and network=resnet18 work on images, and with features the network sees none. "

@@ -33,6 +33,22 @@ def test_the_resnet_with_augmentation_and_averaging_keeps_them_too():
     check_learner(make, input_shape=(1, 9, 9), samples_per_class=10, min_accuracy=0)
 
 
+@pytest.mark.xdist_group("ranks")
+def test_check_learner_tells_ranks_that_differ():
+    with pytest.raises(AssertionError, match=r"Broken promise.*Two ranks"):
+        check_learner(lambda: RankDependent(hidden_sizes=[32], iterations=3), ranks=True)
+
+
+@pytest.mark.xdist_group("ranks")
+def test_cope_keeps_them_on_two_ranks():
+    check_learner(factory("cope"), ranks=True)
+
+
+class RankDependent(Finetune):
+    def learn(self, x, y):
+        super().learn(x.flip(-1) if self.global_rank else x, y)
+
+
 class Unseeded(Finetune):
     def learn(self, x, y):
         generator = torch.Generator()
