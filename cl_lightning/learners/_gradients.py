@@ -15,11 +15,6 @@ class GradientLearner(NetworkLearner):
     def _trainable(self) -> dict[str, Tensor]:
         return {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
 
-    def _autocast(self) -> torch.autocast:
-        # Not float16, whose gradients would underflow without the trainer's loss scaling.
-        enabled = self.trainer.precision == "bf16-mixed"
-        return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=False)
-
     def _gradient(self, x: Tensor, y: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
         """The loss on a batch, and its gradient for each trainable weight."""
         x = self._training_inputs(x)

@@ -172,6 +172,11 @@ class StreamModule(LightningModule):
         self._losses.check()
         return super().state_dict(*args, **kwargs)
 
+    def _autocast(self) -> torch.autocast:
+        """For passes whose gradients bypass the trainer. Not float16, which would need its loss scaling."""
+        enabled = self._trainer is not None and self._trainer.precision == "bf16-mixed"
+        return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=False)
+
     def _adopt_new_state(self) -> None:
         """Bring modules and buffers made just now to the learner's device and precision."""
         nn.Module.to(self, self._anchor.device)

@@ -127,16 +127,20 @@ class CURL(Learner):
             hidden, torch.cat([one.weight for one in layers]), torch.cat([one.bias for one in layers])
         )
 
+    def _train_pass(self, network: nn.Module, inputs: Tensor) -> Tensor:
+        with self._autocast():
+            return network(inputs).to(inputs.dtype)
+
     def _priors(self) -> Tensor:
         return torch.stack([component.prior for component in self.components])
 
     def _loss(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """The mean of -log p(x | z) + KL(q(z | x, y) || p(z | y)) - log q(y | x), and the logits."""
-        hidden = self.encoder(x)
+        hidden = self._train_pass(self.encoder, x)
         logits = self._heads("logit", hidden)
         posteriors = self._heads("posterior", hidden).unflatten(1, (self.num_classes, -1))
         mean, variance = _gaussian(posteriors[torch.arange(len(y), device=y.device), y])
-        decoded = self.decoder(_draw(mean, variance))
+        decoded = self._train_pass(self.decoder, _draw(mean, variance))
         if self.binary:
             error = F.binary_cross_entropy_with_logits(decoded, x, reduction="sum")
         else:
@@ -147,7 +151,7 @@ class CURL(Learner):
     @torch.no_grad()
     def _generate(self, decoder: nn.Module, priors: Tensor, mass: Tensor) -> tuple[Tensor, Tensor]:
         y = torch.multinomial(mass, self.batch_size, replacement=True)
-        decoded = decoder(_draw(*_gaussian(priors[y])))
+        decoded = self._train_pass(decoder, _draw(*_gaussian(priors[y])))
         return (decoded > 0).to(decoded.dtype) if self.binary else decoded, y
 
 

@@ -26,6 +26,13 @@ def test_generated_batches_are_what_keeps_the_old_classes():
     assert set(answers(replay=False)) == {"c", "d"}
 
 
+def test_it_learns_in_bfloat16_too():
+    stream = [blobs("ab"), blobs("cd")]
+    plain, mixed = (fit(CURL(**QUICK), Scenario.from_tasks(stream), precision=p) for p in (32, "bf16-mixed"))
+    assert not torch.equal(mixed.encoder[0].weight, plain.encoder[0].weight)
+    assert mixed.predict(inputs_of(blobs("abcd", 1, seed=1))) == list("abcd")
+
+
 def test_classes_are_replayed_as_often_as_real_batches_showed_them():
     learner = fit(
         CURL(**QUICK), Scenario.from_tasks([blobs("a", 30) + blobs("b", 10), blobs("c")], shuffle=False)

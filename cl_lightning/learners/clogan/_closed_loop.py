@@ -112,9 +112,7 @@ class CloGAN(Learner):
         return x
 
     def _run(self, network: nn.Module, inputs: Tensor) -> Any:
-        # Not float16, whose gradients would underflow without the trainer's loss scaling.
-        mixed = self.trainer.precision == "bf16-mixed"
-        with torch.autocast(inputs.device.type, torch.bfloat16, mixed, cache_enabled=False):
+        with self._autocast():
             return network(inputs)
 
     @torch.no_grad()

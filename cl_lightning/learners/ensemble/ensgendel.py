@@ -185,14 +185,12 @@ class Ensgendel(Ensemble):
         vae = self.units[index]
         groups = [(x, True) for x in positives if len(x)] + [(x, False) for x in negatives if len(x)]
         x, boundary = torch.cat([*positives, *negatives]), sum(map(len, positives))
-        # float16 would need a loss scale for each VAE, so 16-mixed trains in float32.
-        in_bfloat16 = self._trainer is not None and self._trainer.precision == "bf16-mixed"
         epochs = 0
         while not (converged := self._separates(vae, groups)) and epochs < self.max_epochs:
             vae.train()
             for rows in torch.randperm(len(x)).split(self.batch_size):
                 sides = x[rows[rows < boundary]], x[rows[rows >= boundary]]
-                with torch.autocast(x.device.type, torch.bfloat16, enabled=in_bfloat16):
+                with self._autocast():
                     loss = wrap_loss(vae, *sides, self.logit_loss, self.logit_weight)
                 loss.backward()
                 self._optimizer.step()
