@@ -7,7 +7,7 @@ replay_batch_size: ${tuned:30}
 ema_decay: ${tuned:0.995}
 
 _tuned_:
-  # Chosen on validation data: at the paper's rate the network does not keep up with augmented images.
-  cifar10: {augment: [crop, flip], lr: 0.05, temperature: 0.25}
+  # With the paper's rate and one iteration, the network does not keep up with augmented images.
+  cifar10: {augment: [crop, flip], lr: 0.05, temperature: 0.25, iterations: 2, ema_decay: 0.99}
   cifar100: {augment: [crop, flip]}
   digits: {ema_decay: 0.9}
