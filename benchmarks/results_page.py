@@ -28,6 +28,7 @@ from cl_lightning.reporting.tables import mean_and_spread, spell
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs" / "results.md"
 NOT_RUN = "not run"
+BFLOAT16, FLOAT32 = "bf16-mixed", "32-true"
 SLIDES_METRIC = "mean_task_accuracy"
 SOURCE_NAMES = ["MNIST", "CIFAR-10", "CIFAR-100"]
 CHEAPER = {
@@ -65,7 +66,7 @@ class Recorded:
         self.notes: list[str] = []
 
     def find(self, learner: str, scenario: str, **keys: Any) -> Cell | None:
-        """The setting with the fewest cuts in training, and then the most seeds. `__` in a key is a dot."""
+        """The recorded setting that best fits the cell. `__` in a key is a dot."""
         changed = {key.replace("__", "."): value for key, value in keys.items()}
         fitting = [
             cell
@@ -76,7 +77,7 @@ class Recorded:
         ]
         if not fitting:
             return None
-        self.used.append(min(fitting, key=lambda cell: (len(self._departures(cell)), -len(cell.runs))))
+        self.used.append(min(fitting, key=self._preference))
         return self.used[-1]
 
     def show(self, cell: Cell | None, metric: str) -> str:
@@ -88,6 +89,10 @@ class Recorded:
             self.notes += [note] * (note not in self.notes)
             text += " " + "¹²³⁴⁵⁶⁷⁸⁹"[self.notes.index(note)]
         return text
+
+    def _preference(self, cell: Cell) -> tuple[int, bool, int]:
+        """The fewest cuts in training; then bfloat16, as in the other cells of CIFAR; then the most seeds."""
+        return len(self._departures(cell)), cell.settings["trainer.precision"] != BFLOAT16, -len(cell.runs)
 
     @staticmethod
     def _is_cut(cell: Cell, key: str) -> bool:
@@ -141,6 +146,15 @@ def against_cope(recorded: Recorded) -> str:
                 rows.append(
                     [learner, f"{100 * gap.mean:+.2f}", f"± {100 * gap.half_width:.2f}", str(gap.pairs)]
                 )
+    return markdown_table(rows)
+
+
+def by_precision(recorded: Recorded) -> str:
+    rows = [["precision", "mean", "by seed"]]
+    for name, precision in (("bfloat16", BFLOAT16), ("float32", FLOAT32)):
+        cell = recorded.find("cope", "split_cifar100", trainer__precision=precision)
+        seeds = [mean_and_spread([value]) for value in cell.values(SLIDES_METRIC)] if cell else []
+        rows.append([name, recorded.show(cell, SLIDES_METRIC), ", ".join(seeds)])
     return markdown_table(rows)
 
 
@@ -247,6 +261,7 @@ def page() -> str:
         tables = {
             "balanced": balanced(recorded),
             "against_cope": against_cope(recorded),
+            "by_precision": by_precision(recorded),
             "imbalanced": curves(
                 recorded, "imbalanced_table", "imbalanced", "scenario__long_task", paper.IMBALANCED
             ),

@@ -59,7 +59,8 @@ def check_carrying_on(config: Config) -> None:
         check_number(
             "max_drop, a share such as 0.02 for two points,", config["max_drop"], at_least=0, below=1
         )
-    if len(read_held_out(earlier.held_out)[0]) == 0 and config.get("max_drop") is not None:
+    held_out, _ = read_held_out(earlier.held_out)  # even without max_drop, to find damage now
+    if len(held_out) == 0 and config.get("max_drop") is not None:
         raise UserError(
             f"max_drop needs held-out samples from earlier runs, and {earlier.path} has none. A run on a "
             "folder or a table keeps them when it ends, unless its holdout is 0. Leave max_drop out."
