@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import shlex
 import warnings
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,16 @@ def load_learner(run: RunFolder, config: Config | None = None) -> tuple[Learner,
         learner.double()
     learner.restore(checkpoint)
     return learner, checkpoint
+
+
+def why_incomplete(run: RunFolder) -> str | None:
+    """A message, if `run` has a checkpoint but was interrupted or is still going."""
+    if run.results_file.exists() or not run.checkpoint.exists() or only_edits_labels(run.read_config()):
+        return None
+    return (
+        f"{run.path} has not ended, so its learner may have seen only part of its data. Wait for it, or "
+        f"finish it with resume={shlex.quote(str(run.path))}."
+    )
 
 
 def build_trainer(config: Config, folder: Path, callbacks: list[Callback]) -> Trainer:

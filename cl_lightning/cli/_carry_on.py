@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from cl_lightning.cli import _build
-from cl_lightning.cli._config import Config
+from cl_lightning.cli._config import OWN_DATA, Config
 from cl_lightning.contract import Label
 from cl_lightning.data.intake import warn
 from cl_lightning.errors import UserError, check_number
@@ -55,6 +55,11 @@ def check_carrying_on(config: Config) -> None:
                 raise UserError(f"{key} applies to the learner of an earlier run. Add init_from=RUN.")
         return
     earlier = RunFolder(config["init_from"])
+    if reason := _build.why_incomplete(earlier):
+        # A run on the user's files hands its held-out samples on only when it ends.
+        if earlier.read_config()["scenario"].get("_family_") in OWN_DATA and not earlier.held_out.exists():
+            raise UserError(reason)
+        warn(reason)
     if config.get("max_drop") is not None:
         check_number(
             "max_drop, a share such as 0.02 for two points,", config["max_drop"], at_least=0, below=1

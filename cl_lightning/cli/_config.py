@@ -10,6 +10,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from cl_lightning.errors import UserError
+from cl_lightning.reporting import RunFolder
 
 Config = dict[str, Any]
 
@@ -59,6 +60,8 @@ def resolve(composed: DictConfig) -> Config:
     choices = HydraConfig.get().runtime.choices
     for group in ("learner", "scenario"):
         config[group] = {"_name_": choices[group], **config[group]}
+    if config["init_from"]:
+        config["init_from"] = RunFolder.containing(str(config["init_from"])).path
     for key in ("data_dir", "init_from"):
         config[key] = config[key] and str(Path(str(config[key])).expanduser().resolve())
     if config["scenario"].get("_family_") in OWN_DATA:  # so that the run can be resumed from anywhere

@@ -73,6 +73,8 @@ def explain(error: Exception, known_keys: Sequence[str]) -> str:
         )
     if match := re.match(r"Could not override '([^']+)'", text):
         key = match[1]
+        if key == "scenario.path":
+            return "scenario.path is for your own files. Add scenario=folder for images, or scenario=table."
         section = key.rpartition(".")[0]
         siblings = {
             known.split(".")[key.count(".")] for known in known_keys if known.startswith(f"{section}.")

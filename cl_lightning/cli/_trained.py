@@ -28,11 +28,14 @@ def trained_learner(options: argparse.Namespace) -> "Learner":
     run = RunFolder.existing(options.run)
 
     from cl_lightning.cli import _build
+    from cl_lightning.data.intake import warn
     from cl_lightning.learners.base import rejection_threshold
 
     learner = _build.load_learner(run)[0]
     if not learner.classes:
         raise UserError(f"The learner of {run.path} has no labels. Train it on some data first.")
+    if reason := _build.why_incomplete(run):
+        warn(reason)
     if options.unknown is not None:
         learner.unknown_threshold = rejection_threshold(_held_out_scores(run, learner), options.unknown)
     return learner

@@ -1,7 +1,7 @@
 """A table's feature columns: which kind each is, and how its cells become numbers."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -58,8 +58,16 @@ def infer_column(table: TableFile, name: str, cells: Sequence[str], categorical:
     return {"name": name, "categories": []}
 
 
-def infer_decimal(table: TableFile, places: Collection[int], option: str) -> str:
-    """The decimal mark of the numeric columns at `places`. It is never guessed from 1,234 alone."""
+def infer_decimal(
+    table: TableFile, places: Collection[int], option: str, earlier: Mapping[str, Any]
+) -> str | None:
+    """The decimal mark of the numeric columns at `places`; None if nothing shows it, or speaks against ".".
+
+    It is never guessed from 1,234 alone. Then the mark that the user named for an `earlier` file counts, if
+    that had the same delimiter.
+    """
+    before = earlier.get("decimal")
+    point_is_usual = table.delimiter is None or (table.delimiter != ";" and before != ",")
     doubt = None
     for chunk in table.chunks():
         cells = [cell for place in places for cell in chunk.columns[place]]
@@ -67,17 +75,19 @@ def infer_decimal(table: TableFile, places: Collection[int], option: str) -> str
         if evidence["."] or evidence[","]:
             return max(".,", key=lambda mark: len(evidence[mark]))
         for place in evidence["either"]:
-            if "," in cells[place] or table.delimiter == ";":
+            if "," in cells[place] or not point_is_usual:
                 line = chunk.lines[place % len(chunk.lines)]
                 doubt = doubt or f"{table.place(line)}: {cells[place].strip()!r}"
         if evidence["either"] and not doubt:
             break
+    if earlier.get("named_decimal") == [before, table.delimiter]:
+        return before
     if doubt:
         raise UserError(
             f"{doubt} may have a decimal mark or a thousands mark. Say which the decimal mark is: "
             f"{option}point or {option}comma."
         )
-    return "."
+    return None
 
 
 class FeatureReader:

@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cl_lightning.data._cells import is_number
 from cl_lightning.data.intake import listed, loosely
 from cl_lightning.errors import UserError, suggestion
 
@@ -26,6 +27,9 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8-sig",
 }
+
+_Row = tuple[int, list[str]]
+"""The line on which it begins, and its cells."""
 
 
 class Chunk(NamedTuple):
@@ -44,6 +48,7 @@ def column_key(name: str) -> str:
 class TableFile:
     header: list[str]
     delimiter: str | None = None
+    """None unless the table is text."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -78,8 +83,13 @@ class TableFile:
             raise UserError(f"{self.path} has columns of the same name: {listed(twice)}. Rename one.")
 
 
-def open_table(path: Path, expected: Sequence[str], encoding: str | None = None) -> TableFile:
-    """The header is the row that has the most of the `expected` names."""
+def open_table(
+    path: Path, expected: Sequence[str], encoding: str | None = None, unless_unicode: str | None = None
+) -> TableFile:
+    """The header is the row that has the most of the `expected` names.
+
+    Without an `encoding`, text that is not Unicode is read as `unless_unicode`, or else as Windows-1252.
+    """
     if not path.is_file():
         raise UserError(f"{path} is not a file. Check the path; for images, use scenario=folder.")
     try:
@@ -92,17 +102,18 @@ def open_table(path: Path, expected: Sequence[str], encoding: str | None = None)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise UserError(f"{path} is a workbook or an archive. Save or unpack it as CSV, TSV or Parquet.")
     marked = next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
-    return _TextFile(path, expected, marked or encoding or _unmarked_encoding(path))
+    encoding = marked or encoding or ("utf-8" if _is_utf8(path) else unless_unicode or "cp1252")
+    return _TextFile(path, expected, encoding)
 
 
-def _unmarked_encoding(path: Path) -> str:
+def _is_utf8(path: Path) -> bool:
     try:
         with path.open(encoding="utf-8", newline="") as file:
             while file.read(2**20):
                 pass
     except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"
+        return False
+    return True
 
 
 class _TextFile(TableFile):
@@ -112,13 +123,13 @@ class _TextFile(TableFile):
         keys = set(map(column_key, expected))
         candidates = []
         for delimiter in _DELIMITERS:
-            rows: list[tuple[int, list[str]]] = []
+            rows: list[_Row] = []
             with suppress(csv.Error):  # quotes make no sense under the wrong delimiter
                 rows.extend(islice(self._rows(delimiter, strict=False), _HEADER_ROWS))
             widths = Counter(len(cells) for _, cells in rows)
             for line, cells in rows:
                 filled = [cell for cell in cells if cell.strip()]
-                found = len(keys.intersection(column_key(cell.replace("\ufeff", "")) for cell in filled))
+                found = len(keys.intersection(map(column_key, filled)))
                 fit = (len(filled) > 1 or len(keys) == 1 == max(widths)) * found, len(filled) > 1
                 candidates.append(
                     ((*fit, widths[len(cells)], len(filled) > len(cells) / 2, -line), delimiter, cells)
@@ -126,15 +137,14 @@ class _TextFile(TableFile):
         if not candidates:
             raise UserError(f"{path} is empty. Give a table with a header and rows.")
         rank, self.delimiter, cells = max(candidates, key=lambda candidate: candidate[0])
-        self._header_line, self._header_cells = -rank[-1], cells
+        self._header_line = -rank[-1]
         self._set_header(cells)
 
     def chunks(self) -> Iterator[Chunk]:
-        width, header = len(self.header), self._header_cells
+        width = len(self.header)
         least = max(place for place, name in enumerate(self.header) if name) + 1
-        rows = self._rows(str(self.delimiter), strict=True, after=self._header_line)
-        # Files that were joined end to end repeat their header.
-        while chunk := list(islice((row for row in rows if row[1] != header), self._chunk_rows)):
+        rows = self._without_headers(self._rows(str(self.delimiter), strict=True, after=self._header_line))
+        while chunk := list(islice(rows, self._chunk_rows)):
             misshapen = {}
             for place, (_, cells) in enumerate(chunk):
                 if len(cells) != width:
@@ -144,7 +154,24 @@ class _TextFile(TableFile):
             lines, cells_by_row = zip(*chunk, strict=True)
             yield Chunk(lines, list(zip(*cells_by_row, strict=True)), misshapen)
 
-    def _rows(self, delimiter: str, strict: bool, after: int = 0) -> Iterator[tuple[int, list[str]]]:
+    def _without_headers(self, rows: Iterator[_Row]) -> Iterator[_Row]:
+        """Files that were joined end to end repeat their header."""
+        header = [column_key(name) for name in self.header if name]
+        first_cells = {"", *(name.casefold() for name in self.header)}
+        if all(is_number(name) for name in self.header):  # a row of data may well look like these
+            first_cells = set()
+        for line, cells in rows:
+            suspect = cells[0].strip().casefold() in first_cells
+            keys = [column_key(cell) for cell in cells if cell.strip()] if suspect else []
+            if not keys or sorted(keys) != sorted(header):
+                yield line, cells
+            elif keys != header:
+                raise UserError(
+                    f"{self.place(line)}: the header comes again, with its columns in another order. "
+                    "Give the parts of the file one order, or learn them one at a time."
+                )
+
+    def _rows(self, delimiter: str, strict: bool, after: int = 0) -> Iterator[_Row]:
         """The rows that begin past the line `after`. If `strict`, a quote that is left open is refused."""
         # Only where a quote follows them, as otherwise spaces before a label deserve a warning.
         spaced = re.search(f'[{delimiter}] +"', "".join(islice(self._lines(), _HEADER_ROWS))) is not None
@@ -185,12 +212,30 @@ class _TextFile(TableFile):
                         )
                     if "\0" in line:
                         raise UnicodeError("it holds zero bytes")
-                    yield line
+                    yield line.lstrip("\ufeff")  # each of several joined files may begin with one
         except (UnicodeError, LookupError) as error:
             raise UserError(
                 f"{self.path} cannot be read as {self._encoding} text ({getattr(error, 'reason', error)}). "
                 "Save it as CSV in UTF-8, or name its encoding (scenario.encoding; in predict, --encoding)."
             ) from None
+
+
+class Frame(TableFile):
+    """A pandas DataFrame, as the text that it would be saved as."""
+
+    def __init__(self, frame: Any) -> None:
+        super().__init__(Path("the DataFrame"))
+        self._frame = frame
+        self._set_header(list(map(str, frame.columns)))
+
+    def chunks(self) -> Iterator[Chunk]:
+        for start in range(0, len(self._frame), self._chunk_rows):
+            part = self._frame.iloc[start : start + self._chunk_rows]
+            texts = [column.astype(str).where(column.notna(), "").tolist() for _, column in part.items()]
+            yield Chunk(range(start, start + len(part)), texts, {})
+
+    def place(self, line: int) -> str:
+        return f"The DataFrame's row at position {line}"
 
 
 class _ParquetFile(TableFile):

@@ -3,7 +3,7 @@
 import os
 from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import tee
 from pathlib import Path
 
@@ -35,6 +35,7 @@ _CLUTTER = frozenset(
 _LARGEST_SIDE = 224
 _LARGEST_GREY_SIDE = 64
 _LAYOUT = "Put the images in one folder for each label, as in cats/1.jpg, or day1/cats/1.jpg with tasks"
+_SAY_LAYOUT = "Say what the top folders are, with scenario.layout=labels or scenario.layout=tasks"
 
 
 class ImageTree:
@@ -111,15 +112,16 @@ def find_train_and_test(root: Path) -> tuple[Path, Path | None]:
 def read_folder(
     tree: ImageTree,
     *,
-    layout: str,
+    depth: int,
     shape: tuple[int, ...] | None,
     size: tuple[int, int] | None,
-    max_labels: int | None,
     workers: int | None,
     bad: BadSamples,
 ) -> Intake:
-    """Check and hash every image. They get the `shape` given, or else one that suits them and `size`."""
-    depth = _label_depth(tree, layout, max_labels)
+    """Check and hash every image. They get the `shape` given, or else one that suits them and `size`.
+
+    `depth` is that of the label folders; see `label_depth`.
+    """
     paths, hashes, labels, tasks = PathList(tree.root), array("Q"), array("i"), array("i")
     label_index: dict[str, int] = {}
     task_index: dict[str, int] = {}
@@ -147,12 +149,20 @@ def read_folder(
     elif shape[0] == 1 and not grey:
         warn(f"The learner knows grey images, so the colour in those of {tree.root} is dropped.")
     content = np.asarray(hashes)
+    _warn_of_copies(paths, content, np.asarray(labels), np.asarray(tasks))
     inputs = ImageFiles(paths, content, shape, workers)
     return Intake(inputs, content, np.asarray(labels), list(label_index), np.asarray(tasks), list(task_index))
 
 
-def _label_depth(tree: ImageTree, layout: str, max_labels: int | None) -> int:
-    """1 if the top folders are labels, and 2 if they are tasks. It opens no file, so it refuses quickly."""
+def label_depth(
+    tree: ImageTree, layout: str, max_labels: int | None, known: Collection[str], had_subfolders: bool
+) -> int:
+    """1 if the top folders are labels, and 2 if they are tasks. It opens no file, so it refuses quickly.
+
+    Args:
+        known: The learner's labels.
+        had_subfolders: Whether an earlier run was told that its top folders are labels.
+    """
     examples: dict[int, str] = {}
     names: tuple[set[str], set[str]] = set(), set()
     for parts in tree:
@@ -162,14 +172,35 @@ def _label_depth(tree: ImageTree, layout: str, max_labels: int | None) -> int:
     if not examples.keys() - {0}:
         what = "no label folders with images" if examples else "no images"
         raise UserError(f"{tree.root} holds {what}. {_LAYOUT}.")
-    if layout == "auto" and {1, 2} <= examples.keys():
-        raise UserError(
-            f"{tree.root} holds images at two depths, such as {examples[1]} and {examples[2]}. Say what its "
-            "top folders are, with scenario.layout=labels or scenario.layout=tasks."
-        )
+    if layout == "auto" and 2 in examples:
+        top, below = ({_text(name) for name in found} for found in names)
+        if had_subfolders and (below - top).isdisjoint(known):
+            layout = "labels"
+        elif 1 in examples:
+            raise UserError(
+                f"{tree.root} holds images at two depths, such as {examples[1]} and {examples[2]}. "
+                f"{_SAY_LAYOUT}."
+            )
+        elif had_subfolders or (below.isdisjoint(known) and not top.isdisjoint(known)):
+            raise UserError(
+                f"Either folder in {tree.root / examples[2]} could be its label, to judge by the earlier "
+                f"runs. {_SAY_LAYOUT}."
+            )
     depth = 2 if layout == "tasks" or (layout == "auto" and 2 in examples) else 1
     check_label_count(len(names[depth - 1]), max_labels, str(tree.root))
     return depth
+
+
+def _warn_of_copies(paths: PathList, hashes: np.ndarray, labels: np.ndarray, tasks: np.ndarray) -> None:
+    """An image that was copied, not moved, to correct its label teaches both labels at once."""
+    order = np.lexsort((labels, hashes, tasks))
+    first, second = order[:-1], order[1:]
+    same = (hashes[first] == hashes[second]) & (tasks[first] == tasks[second])
+    if len(pairs := np.flatnonzero(same & (labels[first] != labels[second]))):
+        warn(
+            f"{paths[first[pairs[0]]]} and {paths[second[pairs[0]]]} are the same image under two labels "
+            f"({counted(len(pairs), 'such pair')}). Delete the copies under the wrong label."
+        )
 
 
 def _suitable_shape(

@@ -38,14 +38,15 @@ class Intake:
 class BadSamples:
     """Stops at the first bad sample, or else counts them. `option` is how the user asks for the latter."""
 
-    def __init__(self, skip: bool, option: str = "scenario.skip_bad=true") -> None:
+    def __init__(self, skip: bool, option: str | None = "scenario.skip_bad=true") -> None:
         self.count = 0
         self.examples: list[str] = []
         self._skip, self._option = skip, option
 
     def add(self, problem: str, fix: str = "Mend it") -> None:
         if not self._skip:
-            raise UserError(f"{problem}. {fix}, or skip and count such samples with {self._option}.")
+            otherwise = f", or skip and count such samples with {self._option}" if self._option else ""
+            raise UserError(f"{problem}. {fix}{otherwise}.")
         self.count += 1
         if len(self.examples) < _NAMED:
             self.examples.append(problem)
@@ -94,13 +95,14 @@ def check_label_count(count: int, limit: int | None, where: str) -> None:
 
 
 def warn_of_lookalikes(labels: Sequence[str], known: Sequence[str]) -> None:
-    """Warn of new `labels` that differ only in case or spaces from each other or from `known` ones."""
+    """Warn of new `labels` that differ only in case, spaces or ".0" from each other or from `known` ones."""
     groups = defaultdict(list)
     for label in dict.fromkeys([*known, *labels]):
-        groups[loosely(label)].append(label)
+        groups[re.sub(r"^(-?\d+)[.,]0+$", r"\1", loosely(label))].append(label)
     for group in groups.values():
         if len(group) > 1 and not set(group) <= set(known):
+            how = "case or spaces" if len(set(map(loosely, group))) == 1 else "a fraction of zero"
             warn(
-                f"The labels {listed(group)} differ only in case or spaces, and are learned as different "
+                f"The labels {listed(group)} differ only in {how}, and are learned as different "
                 "labels. If they are one, spell them alike."
             )

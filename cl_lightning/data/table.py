@@ -6,7 +6,7 @@ import weakref
 import zlib
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from cl_lightning.data._features import (
     infer_column,
     infer_decimal,
 )
-from cl_lightning.data._table_file import Chunk, TableFile, column_key, open_table
+from cl_lightning.data._table_file import Chunk, Frame, TableFile, column_key, open_table
 from cl_lightning.data.intake import (
     BadSamples,
     Intake,
@@ -88,7 +88,9 @@ class SpooledRows(LazyInputs):
 def read_table(path: Path, options: TableOptions, earlier: Mapping[str, Any], bad: BadSamples) -> Intake:
     """Check, encode and hash every row. `earlier` is the schema to keep to, or empty for a first file."""
     known = earlier.get("columns", [])
-    table = open_table(path, [options.label, *(column["name"] for column in known)], options.encoding)
+    names = [options.label, *(column["name"] for column in known)]
+    table = open_table(path, names, options.encoding, earlier.get("encoding"))
+    options = _with_earlier_order(options, earlier, table)
     label, task, time = (
         None
         if name is None
@@ -101,7 +103,8 @@ def read_table(path: Path, options: TableOptions, earlier: Mapping[str, Any], ba
         len({cell.strip() for cell in head.columns[label]} - {""}), options.max_labels, label_column
     )
     columns, ignored = _choose_columns(table, head, options, earlier, {label, task, time})
-    decimal = _decimal(table, columns, options.decimal, "scenario.decimal=")
+    shown = _decimal(table, columns, options.decimal, "scenario.decimal=", earlier)
+    decimal = shown or "."
     reader, inputs = FeatureReader(table, columns, decimal, learn_categories=True), SpooledRows(len(columns))
     labels, tasks = _Names(), _Names()
     hashes, times = array("Q"), array("q")
@@ -141,7 +144,7 @@ def read_table(path: Path, options: TableOptions, earlier: Mapping[str, Any], ba
         list(labels.index),
         task_numbers[np.asarray(tasks.codes)],
         task_names,
-        {"columns": list(reader.columns()), "label": options.label, "ignored": ignored},
+        {**earlier, **_habits(options, table, shown), "columns": list(reader.columns()), "ignored": ignored},
         None if time is None else np.asarray(times),
     )
 
@@ -150,9 +153,22 @@ def read_rows(
     path: Path, schema: Mapping[str, Any], decimal: str, encoding: str | None, bad: BadSamples
 ) -> Iterator[tuple[list[int], Tensor]]:
     """Batches of inputs to predict, with their numbers among the rows that are not empty, from 1."""
-    columns = schema["columns"]
-    table = open_table(path, [column["name"] for column in columns], encoding)
-    mark = _decimal(table, columns, decimal, "--decimal ")
+    table = open_table(
+        path, [column["name"] for column in schema["columns"]], encoding, schema.get("encoding")
+    )
+    mark = _decimal(table, schema["columns"], decimal, "--decimal ", schema) or "."
+    return _inputs_of(table, schema["columns"], mark, bad)
+
+
+def read_frame(frame: Any, schema: Mapping[str, Any]) -> Tensor:
+    """The inputs in a pandas DataFrame, whose columns are found by name."""
+    batches = [x for _, x in _inputs_of(Frame(frame), schema["columns"], ".", BadSamples(False, None))]
+    return torch.cat(batches) if batches else torch.empty(0, len(schema["columns"]))
+
+
+def _inputs_of(
+    table: TableFile, columns: Sequence[Column], mark: str, bad: BadSamples
+) -> Iterator[tuple[list[int], Tensor]]:
     reader, first = FeatureReader(table, columns, mark, learn_categories=False), 1
     blank: list[int] = []
     for chunk in table.chunks():
@@ -225,10 +241,35 @@ def _choose_columns(
     return columns, sorted({*passed_over, *others})
 
 
-def _decimal(table: TableFile, columns: Sequence[Column], given: str, option: str) -> str:
+def _habits(options: TableOptions, table: TableFile, decimal: str | None) -> dict[str, Any]:
+    """What is known of this file's form, for the later files that leave it open."""
+    habits: dict[str, Any] = {name: getattr(options, name) for name in ("label", "task", "time", "encoding")}
+    habits = {name: value for name, value in {**habits, "decimal": decimal}.items() if value is not None}
+    if options.time is not None:
+        habits["time_format"] = options.time_format
+    if options.decimal != "auto":
+        habits["named_decimal"] = [decimal, table.delimiter]
+    return habits
+
+
+def _with_earlier_order(options: TableOptions, earlier: Mapping[str, Any], table: TableFile) -> TableOptions:
+    """The earlier files' task and time columns, if this one has them and gives them no other role."""
+    taken = [name for name in (options.label, options.task, options.time, *options.ignore) if name]
+    free = set(map(column_key, table.header)) - set(map(column_key, taken))
+    for role in ("task", "time"):
+        if getattr(options, role) is None and earlier.get(role) and column_key(earlier[role]) in free:
+            options = replace(options, **{role: earlier[role]})
+            if role == "time":
+                options = replace(options, time_format=options.time_format or earlier.get("time_format"))
+    return options
+
+
+def _decimal(
+    table: TableFile, columns: Sequence[Column], given: str, option: str, earlier: Mapping[str, Any]
+) -> str | None:
     places = zip(find_features(table, columns), columns, strict=True)
     numeric = [place for place, column in places if "categories" not in column]
-    return DECIMAL_MARKS[given] or infer_decimal(table, numeric, option)
+    return DECIMAL_MARKS[given] or infer_decimal(table, numeric, option, earlier)
 
 
 def _sound_rows(table: TableFile, chunk: Chunk, problems: Problems, bad: BadSamples) -> list[int]:

@@ -29,6 +29,8 @@ class Vocabulary:
         for label, new in names.items():
             labels[self._index_of(label)] = new
         for label, new in names.items():
+            if not str(new).strip():
+                raise UserError(f'Cannot rename {label!r} to nothing, which means "unknown". Give it a name.')
             if labels.count(new) > 1:
                 raise UserError(
                     f"Cannot rename {label!r} to {new!r}, which exists. To merge them, remove {label!r} "

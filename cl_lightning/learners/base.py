@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from cl_lightning.contract import InputSpec, Label, as_inputs, as_label
+from cl_lightning.data.table import read_frame
 from cl_lightning.errors import UserError, check_number
 from cl_lightning.learners._persistence import Persistent
 from cl_lightning.learners._stream_module import StreamModule
@@ -108,6 +109,8 @@ class Learner(Persistent, StreamModule):
     def scores(self, x: Any) -> Tensor:
         """One column for each entry of `classes`; higher is likelier. Changes nothing in the learner."""
         self.settle()
+        if hasattr(x, "iloc") and x.ndim == 2 and self.inputs and "columns" in self.inputs.schema:
+            x = read_frame(x, self.inputs.schema)
         x = as_inputs(x)
         if not self.classes or len(x) == 0:
             return torch.zeros(len(x), len(self.classes))

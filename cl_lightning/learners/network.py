@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cl_lightning.contract import InputSpec, Label
+from cl_lightning.data.intake import warn
 from cl_lightning.errors import UserError, check_choice, check_count, check_flag, check_number
 from cl_lightning.learners._sizes import check_sizes
 from cl_lightning.learners.base import Learner, Step
@@ -18,11 +19,12 @@ from cl_lightning.networks.encoding import FrozenEncoder
 from cl_lightning.networks.features import FeatureSpec
 from cl_lightning.networks.fused_sgd import FusedSGD
 from cl_lightning.networks.growing import resize_last_linear
-from cl_lightning.networks.preprocessing import Standardisation
+from cl_lightning.networks.preprocessing import Preprocessing, Standardisation
 from cl_lightning.runtime.ranks import can_shard, sharded_forward
 from cl_lightning.runtime.seeding import seeded
 
 _CLASSES_IF_UNKNOWN = 100
+_LARGEST_SCALED_INPUT = 50
 _STEP_METHODS = ("embed", "loss", "optimize", "backward", "configure_optimizers")
 _GRADIENT_HOOKS = ("on_before_backward", "on_after_backward", "on_before_optimizer_step")
 _PLAIN_MODULES = ("cl_lightning.", "pytorch_lightning.core.", "pytorch_lightning.callbacks.callback")
@@ -204,6 +206,8 @@ class NetworkLearner(Learner):
         if self.frozen_encoder is not None:
             self.frozen_encoder.observe(x, first=self.steps_seen == 1)
             x = self.frozen_encoder(x)
+        elif self.steps_seen == 1 and self._backbone == "mlp" and type(self.preprocess) is Preprocessing:
+            _warn_if_unscaled(x)
         return super()._learn_batch(x, labels)
 
     def _steps_plainly(self) -> bool:
@@ -286,3 +290,11 @@ class NetworkLearner(Learner):
         if not isinstance(outputs, Tensor) or outputs.ndim != 2:
             raise UserError("The network must return one tensor, [batch, outputs]. End it in a flat layer.")
         return outputs.shape[1]
+
+
+def _warn_if_unscaled(x: Tensor) -> None:
+    if x.dtype != torch.uint8 and (largest := float(x.abs().max())) > _LARGEST_SCALED_INPUT:
+        warn(
+            f"The inputs reach {largest:,.0f}, and an MLP may learn nothing from values so large. "
+            "Standardise them first, as TableScenario does, or give pixels as uint8."
+        )

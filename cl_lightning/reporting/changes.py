@@ -1,6 +1,8 @@
 """The summary's lines on the user's data, and on what a run changed in the learner that it carried on."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from cl_lightning.reporting.text import aligned, percent, printable
@@ -13,9 +15,10 @@ def data_rows(data: dict[str, Any]) -> list[tuple[str, str]]:
     if data["holdout"]:
         tested = f"{data['test']:,} held out by content (scenario.holdout={data['holdout']:g})"
     else:
-        tested = f"{data['test']:,} test samples" if data["test"] else "none held out"
+        tested = f"{data['test']:,} test samples" if data["test"] else "none held out (scenario.holdout=0)"
     skipped = f", {data['skipped']:,} bad ones skipped" if data["skipped"] else ""
     rows = [("data", f"{data['train']:,} samples to learn from, {tested}{skipped}")]
+    rows.append(("labels", _some(data["labels"])))
     if data["tasks"]:
         rows.append(("tasks", _some(data["tasks"])))
     if (features := data["features"]) is not None:
@@ -37,7 +40,10 @@ def what_changed(changes: dict[str, Any]) -> str:
             ("uncovered", _some(list(map(_pair, changes["uncovered"])))),
         ]
         rows += _held_out_rows(changes)
-    return f"What changed since {printable(changes['since'])}\n{aligned(rows, indent='  ')}"
+    since = Path(changes["since"])
+    with suppress(ValueError):
+        since = since.relative_to(Path.cwd())
+    return f"What changed since {printable(str(since))}\n{aligned(rows, indent='  ')}"
 
 
 def _held_out_rows(changes: dict[str, Any]) -> list[tuple[str, str]]:

@@ -31,9 +31,14 @@ class RunFolder:
         self.plots = self.path / "plots"
 
     @classmethod
-    def existing(cls, path: str | os.PathLike[str]) -> "RunFolder":
+    def containing(cls, path: str | os.PathLike[str]) -> "RunFolder":
         """The run at `path`, which may also name its checkpoint."""
-        run = cls(Path(path).parent if Path(path).name == "last.ckpt" else path)
+        return cls(Path(path).parent if Path(path).name == "last.ckpt" else path)
+
+    @classmethod
+    def existing(cls, path: str | os.PathLike[str]) -> "RunFolder":
+        """As `containing`, but refuses what is not a run folder."""
+        run = cls.containing(path)
         if not run.config_file.is_file():
             inner = sorted(run.path.glob("*/config.yaml"))
             hint = f"such as {inner[0].parent}" if inner else "one with a config.yaml in it"

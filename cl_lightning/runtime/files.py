@@ -15,6 +15,8 @@ from cl_lightning.errors import UserError
 def atomic_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` only once it is complete and on disk."""
     target = Path(path)
+    if target.is_dir():
+        raise UserError(f"{target} is a folder. Name a file, such as one inside it.")
     # A sibling, as a rename is atomic only within one file system.
     partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:

@@ -127,7 +127,7 @@ class OwnDataScenario(Scenario):
             own = [number for number, pair in enumerate(train_pairs) if pair[0] == task]
             rows = _rows_of((train_codes >= own[0]) & (train_codes <= own[-1]))
             self._plans.append(TaskPlan({number: labels[number] for number in own}, rows))
-        self.data_summary = {"tasks": tasks if tasks != [""] else [], "labels": len(tasks_of)}
+        self.data_summary = {"tasks": tasks if tasks != [""] else [], "labels": list(tasks_of)}
         return Source(
             Samples(_Selection(data.inputs, train_rows), train_codes),
             Samples(_Selection(test.inputs, test_rows), test_subclasses) if len(test_rows) else None,

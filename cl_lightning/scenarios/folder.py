@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cl_lightning.contract import InputSpec
-from cl_lightning.data.folder import ImageTree, find_train_and_test, read_folder
+from cl_lightning.data.folder import ImageTree, find_train_and_test, label_depth, read_folder
 from cl_lightning.data.intake import BadSamples, Intake
 from cl_lightning.errors import UserError, check_choice, check_count
 from cl_lightning.scenarios._own_data import OwnDataScenario
@@ -60,16 +61,18 @@ class FolderScenario(OwnDataScenario):
             raise UserError(
                 f"There is a test folder at {inner_test} already. Move it, or leave scenario.test out."
             )
-        read = partial(
-            read_folder, size=self.image_size, max_labels=self.max_labels, workers=self.workers, bad=bad
-        )
-        data = read(ImageTree(train, without=test), layout=self.layout, shape=shape)
+        read = partial(read_folder, size=self.image_size, workers=self.workers, bad=bad)
+        tree, known = ImageTree(train, without=test), set(map(str, self.demand.labels))
+        had_subfolders = self.earlier_schema.get("had_subfolders", False)
+        depth = label_depth(tree, self.layout, self.max_labels, known, had_subfolders)
+        schema = {"had_subfolders": self.layout == "labels" or (had_subfolders and depth == 1)}
+        data = replace(read(tree, depth=depth, shape=shape), schema=schema)
         if test is None:
             return data, None
-        shape = tuple(data.inputs.read(np.zeros(1, int)).shape[1:])
-        return data, read(
-            ImageTree(test), layout="labels" if self.layout == "labels" else "auto", shape=shape
-        )
+        tree, shape = ImageTree(test), tuple(data.inputs.read(np.zeros(1, int)).shape[1:])
+        layout = "labels" if self.layout == "labels" else "auto"
+        depth = label_depth(tree, layout, self.max_labels, {*known, *data.label_names}, **schema)
+        return data, replace(read(tree, depth=depth, shape=shape), schema=schema)
 
 
 def image_shape_of(inputs: InputSpec) -> tuple[int, ...]:

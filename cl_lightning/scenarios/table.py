@@ -15,8 +15,10 @@ from cl_lightning.scenarios._own_data import OwnDataScenario
 class TableScenario(OwnDataScenario):
     """The rows of a CSV, TSV or Parquet file. Every column that has no other role is a feature.
 
+    A learner remembers the options of its earlier tables, and they apply where a later one leaves them open.
+
     Args:
-        label: The column of labels; by default the one that the learner last had, or else "label".
+        label: The column of labels; "label" by default.
         task: A column that names each row's task.
         time: A column by which the rows are ordered; they are then not shuffled.
         time_format: The form of the times, such as "%d/%m/%Y", unless they are numbers or ISO 8601.
@@ -40,7 +42,7 @@ class TableScenario(OwnDataScenario):
         encoding: str | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(path, **{**options, **({} if time is None else {"shuffle": False})})
+        super().__init__(path, **options)
         self.label = _text(label)
         self._table = TableOptions(
             "label",
@@ -58,9 +60,14 @@ class TableScenario(OwnDataScenario):
         earlier = table_schema_of(self.demand.inputs) if self.demand.inputs else {}
         options = replace(self._table, label=self.label or earlier.get("label", "label"))
         data = read_table(self.path, options, earlier, bad)
+        if data.times is not None:
+            self._options = replace(self._options, shuffle=False)
         if self.test is None:
             return data, None
-        return data, read_table(self.test, replace(options, task=None, time=None), data.schema, bad)
+        unordered: dict[str, Any] = {"task": None, "time": None}
+        test = read_table(self.test, replace(options, **unordered), {**data.schema, **unordered}, bad)
+        learned = {key: test.schema[key] for key in ("columns", "ignored")}
+        return data, replace(test, schema={**data.schema, **learned})
 
 
 def table_schema_of(inputs: InputSpec) -> Mapping[str, Any]:

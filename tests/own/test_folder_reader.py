@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from cl_lightning import UserError
+from cl_lightning.contract import Demand
 from cl_lightning.data import folder, images
 from cl_lightning.data.images import UnreadableImage, inspect_image, read_image
 from cl_lightning.data.intake import natural_key
@@ -145,6 +146,29 @@ def test_bad_folders_are_refused_by_name(tmp_path, monkeypatch):
     refused("Every sample .* is held out", layout="labels", holdout=0.99999)
     monkeypatch.setattr(images, "MAX_PIXELS", 63)
     refused("png has more than 63 pixels", layout="labels")
+
+
+def test_subfolders_are_not_taken_for_labels_against_the_earlier_runs(tmp_path):
+    def opened(name, earlier=(None, ()), **options):
+        demand = Demand("test", inputs=earlier[0], labels=earlier[1])
+        return FolderScenario(tmp_path / name, holdout=0, **options).open(demand)
+
+    for digit, place in enumerate(["nested/cat/2024", "nested/dog/2025", "flat/cat", "days/day1/cat"]):
+        write_digits(tmp_path / place, digit, count=3)
+    told = opened("nested", layout="labels")
+    assert opened("nested", opened("flat", told))[1] == ["cat", "dog"]
+    assert opened("days", opened("flat"))[1] == ["cat"]
+    for name, earlier in (("nested", opened("flat")), ("days", told)):
+        with pytest.raises(UserError, match=r"could be its label.*scenario\.layout=labels"):
+            opened(name, earlier)
+    assert opened("nested", opened("days", told, layout="tasks"), layout="tasks")[1] == ["2024", "2025"]
+
+
+def test_an_image_under_two_labels_of_one_task_is_named(tmp_path):
+    write_digits(tmp_path / "one", 7, count=5)
+    write_digits(tmp_path / "seven", 7, start=3, count=5)
+    with pytest.warns(DataWarning, match=r"one/7_\d+.png and .*seven/7_\d+.png are the same .*2 such pairs"):
+        assert FolderScenario(tmp_path, holdout=0).tasks
 
 
 def test_unreadable_images_are_named_or_else_skipped_and_counted(tmp_path):

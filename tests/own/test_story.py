@@ -11,8 +11,7 @@ from support import ROOT
 
 
 def without_figures(text):
-    """Figures differ a little between machines, and the run's place a lot."""
-    text = re.sub(r"since \S*(runs/)", r"since \1", text)
+    """Figures differ a little between machines."""
     return re.sub(r"(?<![\w-])-?\d[\d.]*", "#", " ".join(text.split()))
 
 

@@ -55,6 +55,7 @@ SAVED = {
     "spaces before quotes": CLEAN.replace(",red,007", ', "red", "007"'),
     "wide digits and a true minus": CLEAN.replace("1.5", "\uff11\uff0e\uff15").replace("-", "\u2212"),
     "joined files": CLEAN.replace("3,7", "size,weight,colour,label\n3,7"),
+    "joined files with marks": CLEAN.replace("3,7", '\ufeff"Size",weight,colour,Label\n3,7'),
     "words for missing": CLEAN.replace(",,grün", ",N/A,grün"),
     "decomposed umlaut": CLEAN.replace("ü", "u\u0308"),
 }
@@ -100,6 +101,42 @@ def test_a_later_file_may_reorder_respell_and_add(tmp_path):
         scenario_of(tmp_path, CLEAN, first, ignore="size")
 
 
+def test_rows_that_look_like_a_header_of_numbers_are_kept(tmp_path):
+    assert rows_of(scenario_of(tmp_path, "0,1\n0,1\n1,0\n", label="1")) == [([0], "1"), ([1], "0")]
+
+
+def test_a_named_decimal_mark_holds_for_later_files_of_its_kind(tmp_path):
+    grouped = "x\tlabel\n4.686\ta\n"
+    named = scenario_of(tmp_path, grouped, decimal="comma")
+    later = scenario_of(tmp_path, grouped, named)
+    assert rows_of(later) == rows_of(scenario_of(tmp_path, grouped, later)) == [([4686], "a")]
+    assert rows_of(scenario_of(tmp_path, "x\tlabel\n4.5\ta\n", named)) == [([4.5], "a")]
+    only_shown = scenario_of(tmp_path, "x\tlabel\n4,5\ta\n")
+    for content, earlier in ((grouped.replace("\t", ","), named), (grouped, only_shown)):
+        with pytest.raises(UserError, match="may have a decimal mark or a thousands mark"):
+            scenario_of(tmp_path, content, earlier)
+
+
+def test_a_named_encoding_holds_for_later_files_that_are_not_unicode(tmp_path):
+    text = "x,label\n1,кот\n"
+    first = scenario_of(tmp_path, text.encode("cp1251"), encoding="cp1251")
+    for content in (text.encode("cp1251"), text.encode()):
+        assert rows_of(scenario_of(tmp_path, content, first)) == [([1], "кот")]
+
+
+def test_task_and_time_columns_hold_for_the_later_files_that_have_them(tmp_path):
+    days = range(20, 0, -1)
+    dated = "x,day,lot,label\n" + "".join(f"{day},{day}/01/2024,{day // 11},a\n" for day in days)
+    (tmp_path / "test.csv").write_text("x,label\n0,a\n")
+    options = {"time": "day", "time_format": "%d/%m/%Y", "task": "lot", "test": tmp_path / "test.csv"}
+    undated = scenario_of(tmp_path, "x,label\n1,a\n", scenario_of(tmp_path, dated, **options))
+    later = scenario_of(tmp_path, dated, undated, shuffle=True)
+    assert [len(task) for task in later.tasks] == [10, 10]
+    assert [x for (x,), _ in rows_of(later)] == sorted(days)
+    ignoring = scenario_of(tmp_path, dated, undated, ignore=["day", "lot"])
+    assert [x for (x,), _ in rows_of(ignoring)] == list(days)
+
+
 def many(row, count=60):
     return "x,label\n" + "".join(row.format(number) + "\n" for number in range(count))
 
@@ -124,6 +161,7 @@ def many(row, count=60):
         (CLEAN + "1_0,1,red,a\n", {}, "'size' is '1_0'"),
         (CLEAN + '"1,5",1,red,a\n', {}, "other numbers have a decimal point"),
         (CLEAN + "1,5,1,red,a\n", {}, "line 5: it has 5 cells"),
+        (CLEAN + "weight,size,colour,label\n", {}, "line 5: the header comes again"),
         (CLEAN + "1,1\n", {}, "line 5: it has 2 cells"),
         (CLEAN + "1,1,red, \n", {}, "line 5: 'label' is empty"),
         (CLEAN.replace("007", '"007'), {}, "line 2: .* quote"),
