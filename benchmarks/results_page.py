@@ -14,12 +14,10 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-import hydra
 from omegaconf import OmegaConf
 
-from cl_lightning._arguments import flatten
 from cl_lightning.cli._conf import CONF_DIR
-from cl_lightning.cli._config import register_resolvers
+from cl_lightning.cli._config import preset_of
 from cl_lightning.reporting import _published as paper
 from cl_lightning.reporting._comparison import Cell, gather, paired_difference
 from cl_lightning.reporting._formats import markdown_table
@@ -42,11 +40,11 @@ CHEAPER = {
 
 @cache
 def defaults(learner: str, scenario: str) -> dict[str, Any]:
-    config = hydra.compose("config", [f"learner={learner}", f"scenario={scenario}"])
-    values = flatten(
-        {group: OmegaConf.to_container(config[group], resolve=True) for group in ("learner", "scenario")}
-    )
-    return {**json.loads(json.dumps(values)), "evaluator.split": "test", "stopped_at_step": None}
+    return {
+        **json.loads(json.dumps(preset_of(learner, scenario))),
+        "evaluator.split": "test",
+        "stopped_at_step": None,
+    }
 
 
 def grid(preset: str, source: str) -> list[int]:
@@ -255,25 +253,23 @@ def provenance(recorded: Recorded) -> dict[str, str]:
 
 
 def page() -> str:
-    register_resolvers()
-    with hydra.initialize_config_dir(str(CONF_DIR), version_base="1.3"):
-        recorded = Recorded()
-        tables = {
-            "balanced": balanced(recorded),
-            "against_cope": against_cope(recorded),
-            "by_precision": by_precision(recorded),
-            "imbalanced": curves(
-                recorded, "imbalanced_table", "imbalanced", "scenario__long_task", paper.IMBALANCED
-            ),
-            "buffers": curves(
-                recorded, "buffer_curves", "split", "learner__memory_size", paper.OVER_BUFFER_SIZES
-            ),
-            "momentum": momentum(recorded),
-            "ppp": ppp(recorded),
-            "table_3": revisions(recorded, paper.TABLE_3),
-            "table_4": revisions(recorded, paper.TABLE_4),
-            "long": long_scenarios(recorded),
-        }
+    recorded = Recorded()
+    tables = {
+        "balanced": balanced(recorded),
+        "against_cope": against_cope(recorded),
+        "by_precision": by_precision(recorded),
+        "imbalanced": curves(
+            recorded, "imbalanced_table", "imbalanced", "scenario__long_task", paper.IMBALANCED
+        ),
+        "buffers": curves(
+            recorded, "buffer_curves", "split", "learner__memory_size", paper.OVER_BUFFER_SIZES
+        ),
+        "momentum": momentum(recorded),
+        "ppp": ppp(recorded),
+        "table_3": revisions(recorded, paper.TABLE_3),
+        "table_4": revisions(recorded, paper.TABLE_4),
+        "long": long_scenarios(recorded),
+    }
     return Template((HERE / "results_page.md").read_text(encoding="utf-8")).substitute(
         tables, **provenance(recorded)
     )

@@ -23,6 +23,10 @@ def keyword_defaults(cls: type) -> dict[str, Any]:
     return defaults
 
 
+def is_our_module(name: str) -> bool:
+    return name.startswith("cl_lightning.")
+
+
 def plain_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments that a weights-only checkpoint can hold, as built-in types. Modules are left out."""
     plain = {}

@@ -12,7 +12,7 @@ from pytorch_lightning.strategies import DDPStrategy
 from torch import Tensor
 
 from cl_lightning.evaluation import Evaluator
-from cl_lightning.learners import Learner
+from cl_lightning.learners import Learner, ReplayLearner
 from cl_lightning.runtime import Checkpointer
 from cl_lightning.runtime.checkpoints import read_checkpoint
 from cl_lightning.scenarios import Scenario
@@ -78,6 +78,10 @@ def check_learner(
             _require(set(reference.classes) == {*_LABELS[:4]}, f"classes is {reference.classes}")
             _require(reference.scores(x).shape == (len(x), 4), "scores needs one column for each class")
             assert_learned(reference, _TASKS[1])
+        if isinstance(reference, ReplayLearner):
+            with _promise("The memory is offered no sample twice"):
+                offered, seen = reference.memory.offered, reference.samples_seen
+                _require(offered <= seen, f"it was offered {offered} of {seen}. Add samples only in remember")
         with _promise("A checkpoint loads back"):
             loaded = make_learner()
             loaded.restore(read_checkpoint(folder / "last.ckpt"))

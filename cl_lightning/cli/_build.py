@@ -65,6 +65,10 @@ def build_scenario(config: Config) -> Scenario:
     return construct(_target(config, "scenario", Scenario), "scenario", config["scenario"], **shared)
 
 
+def classes_of(config: Config) -> tuple[type, type]:
+    return _target(config, "learner", Learner), _target(config, "scenario", Scenario)
+
+
 def build_evaluator(config: Config) -> Evaluator:
     return construct(Evaluator, "evaluator", config["evaluator"])
 

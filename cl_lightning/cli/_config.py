@@ -3,12 +3,16 @@
 import hashlib
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
+from cl_lightning._arguments import flatten
+from cl_lightning.cli._conf import CONF_DIR, options_of
 from cl_lightning.errors import UserError
 from cl_lightning.reporting import RunFolder
 
@@ -69,6 +73,20 @@ def resolve(composed: DictConfig) -> Config:
             if path := config["scenario"].get(key):
                 config["scenario"][key] = str(Path(str(path)).expanduser().absolute())
     return config
+
+
+@cache
+def preset_of(learner: str, scenario: str) -> dict[str, Any]:
+    """The values that a built-in learner and scenario bring, under dotted keys; none for other names."""
+    if learner not in options_of("learner") or scenario not in options_of("scenario"):
+        return {}
+    register_resolvers()
+    with hydra.initialize_config_dir(str(CONF_DIR), version_base="1.3"):
+        composed = hydra.compose("config", [f"learner={learner}", f"scenario={scenario}"])
+    groups = {
+        group: OmegaConf.to_container(composed[group], resolve=True) for group in ("learner", "scenario")
+    }
+    return flatten(groups)
 
 
 def settings_of(config: Config) -> Config:

@@ -16,6 +16,7 @@ from cl_lightning._arguments import plain_arguments
 from cl_lightning.cli import _build, _carry_on
 from cl_lightning.cli._config import Config, settings_of
 from cl_lightning.cli._earlier_run import check_same_run
+from cl_lightning.cli._own_code import fingerprint
 from cl_lightning.cli._photo_features import leaves_features_open, pretrained_features
 from cl_lightning.cli._progress import StreamProgress
 from cl_lightning.cli._ranks import launch_ranks, must_launch_ranks, threads_per_rank
@@ -29,6 +30,8 @@ from cl_lightning.reporting.wraps import WrapPictures
 from cl_lightning.runtime import Checkpointer, Interrupted
 from cl_lightning.runtime.hardware import describe_hardware, describe_versions
 from cl_lightning.scenarios import FolderScenario
+
+_NOT_SETTINGS = ("seed", "compile")
 
 
 def run_alone(config: Config) -> dict[str, Any]:
@@ -146,6 +149,13 @@ class Job:
         learner, trainer, figures = self.learner, self.trainer, self.evaluator.results()
         seconds, cpu_seconds = learner.stopwatch.read()
         first_step = learner.steps_seen - figures["steps"]
+        settings = plain_arguments(settings_of(self.config))
+        # A YAML file of the user's may leave keys to the class's defaults.
+        defaults = {key: value for key, value in learner.settings().items() if key not in _NOT_SETTINGS}
+        settings["learner"] |= {
+            key: value for key, value in defaults.items() if key not in settings["learner"]
+        }
+        own_code = fingerprint(type(learner), type(self.scenario))
         return {
             **names_of(self.config),
             **figures,
@@ -154,10 +164,10 @@ class Job:
             "event_counts": dict(
                 Counter(event["event"] for event in learner.events if event["step"] > first_step)
             ),
-            "settings": plain_arguments(settings_of(self.config)),
+            "settings": settings,
             "precision": trainer.precision,
             "hardware": {**describe_hardware(trainer.strategy.root_device), "ranks": trainer.world_size},
-            "versions": describe_versions(),
+            "versions": describe_versions() | ({"own_code": own_code} if own_code else {}),
         }
 
 

@@ -60,7 +60,10 @@ def _complete(config: Config, run: RunFolder, side_by_side: bool) -> tuple[dict[
         if run.results_file.exists():
             results = run.read_results()
             if results["finished"] or results["steps"] == config["trainer"]["max_steps"]:
-                return results, " (done before)"
+                return (
+                    results,
+                    f" (done before{', by code that has changed since' * _is_stale(config, results)})",
+                )
     import torch
 
     from cl_lightning.cli._job import run_in
@@ -72,6 +75,15 @@ def _complete(config: Config, run: RunFolder, side_by_side: bool) -> tuple[dict[
         if gpu is not None:
             trainer["devices"] = [gpu]
         return run_in(run, config, may_continue=True), ""
+
+
+def _is_stale(config: Config, results: dict[str, Any]) -> bool:
+    if (recorded := results["versions"].get("own_code")) is None:
+        return False
+    from cl_lightning.cli._build import classes_of
+    from cl_lightning.cli._own_code import fingerprint
+
+    return fingerprint(*classes_of(config)) != recorded
 
 
 @contextmanager

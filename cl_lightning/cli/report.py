@@ -9,9 +9,16 @@ from pathlib import Path
 from cl_lightning.cli import COMMANDS
 from cl_lightning.errors import UserError, check_choice
 from cl_lightning.reporting import RunFolder
-from cl_lightning.reporting._comparison import Cell, Results, gather
+from cl_lightning.reporting._comparison import Cell, Results, baselines, gather, grouped, paired_difference
 from cl_lightning.reporting._formats import latex_table, markdown_table
-from cl_lightning.reporting.tables import METRICS, Table, differences_table, results_table, usual_metrics
+from cl_lightning.reporting.tables import (
+    COSTS,
+    METRICS,
+    Table,
+    differences_table,
+    results_table,
+    usual_metrics,
+)
 from cl_lightning.reporting.text import aligned, csv_text, printable
 from cl_lightning.runtime.files import write_text
 
@@ -21,6 +28,7 @@ _SECTIONS: dict[str, Callable[[str, Table], str]] = {
     "latex": lambda title, rows: f"% {title}\n{latex_table(rows)}\n",
 }
 _RESULTS, _DIFFERENCES = "Mean ± standard deviation over seeds", "Differences, paired by seed"
+_COLUMNS = [*METRICS, *COSTS]
 _REQUIRED = {"learner", "scenario", "seed", "settings", "finished", "versions"}
 
 
@@ -34,28 +42,33 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument(
         "--metric",
         action="append",
-        help=f"a column to show; may be repeated, and the first is compared. Any of: {', '.join(METRICS)}",
+        help=f"a column to show; may be repeated, and the first share is compared. Any of: "
+        f"{', '.join(_COLUMNS)}",
     )
     parser.add_argument("--baseline", metavar="LEARNER", help="what differences are taken from (cope)")
     options = parser.parse_args(arguments)
-    asked = [check_choice("--metric", metric, METRICS) for metric in options.metric or ()]
+    asked = [check_choice("--metric", metric, _COLUMNS) for metric in options.metric or ()]
     cells = gather(_read_runs(options.folders))
     if options.baseline:
         check_choice("--baseline", options.baseline, sorted({cell.learner for cell in cells}))
-    metrics, compared = asked or usual_metrics(cells), asked[0] if asked else "accuracy"
-    tables = {_RESULTS: results_table(cells, metrics)}
+    share = next((metric for metric in asked if metric in METRICS), None)
+    compared = share or "accuracy"
+
+    from cl_lightning.cli._config import preset_of
+
+    tables = {_RESULTS: results_table(cells, asked or usual_metrics(cells), preset_of)}
     if differences := differences_table(cells, compared, options.baseline):
         tables[_DIFFERENCES] = differences
-    notes = list(_notes(cells, options.folders))
+    notes = [*_notes(cells, options.folders), *_uncompared(cells, compared, options.baseline)]
 
     from cl_lightning.reporting._page import report_page
 
     files = {
-        "report.html": report_page(cells, tables, notes, compared),
+        "report.html": report_page(cells, tables, notes, share),
         "report.md": _render("markdown", tables),
         "report.tex": _render("latex", tables),
         "report.csv": csv_text(_for_spreadsheets(tables[_RESULTS])),
-        "differences.csv": csv_text(differences),
+        "differences.csv": csv_text(_with_interval_ends(differences)),
     }
     for name, text in files.items():
         write_text(options.output / name, text)
@@ -99,6 +112,31 @@ def _notes(cells: Sequence[Cell], folders: Sequence[Path]) -> Iterator[str]:
         yield f"Left out, as they repeat another run's settings and seed: {repeats}. The first counts."
 
 
+def _uncompared(cells: Sequence[Cell], metric: str, baseline: str | None) -> Iterator[str]:
+    pairs = [pair for pair in baselines(cells, baseline).items() if paired_difference(*pair, metric)]
+    compared = {cell for pair in pairs for cell in pair}
+    rivals = [
+        group for group in grouped(cells, lambda cell: cell.scenario) if len({c.learner for c in group}) > 1
+    ]
+    alone = [
+        f"{cell.learner} on {cell.scenario}" for group in rivals for cell in group if cell not in compared
+    ]
+    if alone:
+        yield f"Not compared, as no baseline has the same stream and seed: {', '.join(dict.fromkeys(alone))}."
+
+
+def _with_interval_ends(differences: Table) -> Table:
+    """The interval's two ends as numbers, in columns of their own."""
+    if not differences:
+        return []
+    (*names, interval), *rows = differences
+    ends = (row[-1].removeprefix("n/a").partition(" to ")[::2] for row in rows)
+    return [
+        [*names, f"{interval} low", f"{interval} high"],
+        *([*row[:-1], *pair] for row, pair in zip(rows, ends, strict=True)),
+    ]
+
+
 def _render(style: str, tables: Mapping[str, Table]) -> str:
     return "\n".join(_SECTIONS[style](title, rows) for title, rows in tables.items())
 
@@ -112,8 +150,9 @@ def _for_spreadsheets(table: Table) -> Table:
 
     columns: list[Sequence[str]] = []
     for heading, *texts in zip(*table, strict=True):
-        if heading.endswith(" %"):
-            columns += zip((heading, f"{heading[:-2]} std"), *map(halves, texts), strict=True)
+        name, _, unit = heading.rpartition(" ")
+        if unit == "%" or heading in (title for title, _ in COSTS.values()):
+            columns += zip((heading, f"{name} std"), *map(halves, texts), strict=True)
         else:
             columns.append([heading, *texts])
     return [list(row) for row in zip(*columns, strict=True)]

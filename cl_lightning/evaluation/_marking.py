@@ -107,6 +107,10 @@ class Marking:
             if in_order
             else traces
         )
+        # The present counts in full, revised subclasses too, or the worst case could beat the result.
+        present = np.array(self._table(records[-1:], self._groups), float)
+        worst = np.fmin(np.array(traces, float), present)
+        worst[-1, tasks[-1]] = present[0, tasks[-1]]
         return {
             "anytime_accuracy": metrics.defined_mean(
                 [self.accuracy(record[self._labels], self._counted(record)) for record in records]
@@ -116,7 +120,7 @@ class Marking:
             "backward_transfer": metrics.backward_transfer(stable_matrix),
             "forward_transfer": metrics.forward_transfer(stable_matrix, self._table([initial], stable)[0]),
             "min_accuracy": metrics.min_accuracy(traces, tasks) if in_order else None,
-            "worst_case_accuracy": metrics.worst_case_accuracy(traces, tasks) if in_order else None,
+            "worst_case_accuracy": metrics.worst_case_accuracy(worst, tasks) if in_order else None,
             "windowed_forgetting": metrics.windowed_forgetting(begun, window),
             "windowed_plasticity": metrics.windowed_plasticity(traces, window),
             "unknown_auroc": metrics.defined_mean([record.get("unknown_auroc") for record in records]),

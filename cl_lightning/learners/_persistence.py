@@ -9,7 +9,7 @@ from pytorch_lightning import LightningModule
 from pytorch_lightning.trainer.states import TrainerFn
 
 from cl_lightning import __version__
-from cl_lightning._arguments import describe_changes, keyword_defaults, plain_arguments
+from cl_lightning._arguments import describe_changes, is_our_module, keyword_defaults, plain_arguments
 from cl_lightning.errors import UserError
 from cl_lightning.learners._losses import DIVERGENCE_ADVICE
 from cl_lightning.runtime.checkpoints import CHECKPOINT_FORMAT, HEADER, check_format, read_checkpoint
@@ -66,18 +66,17 @@ class Persistent(LightningModule):
         strict = kwargs.pop("strict", True)
         checkpoint = read_checkpoint(checkpoint_path)
         header = checkpoint[HEADER]
-        matches = [found for found in _family(cls) if found.__name__ == header["learner"]]
-        if not matches:
+        if (writer := _find_class(cls, header["module"], header["learner"])) is None:
             raise UserError(
-                f"{checkpoint_path} holds a {header['learner']}, which is no known {cls.__name__}. "
-                f"Call {header['learner']}.load_from_checkpoint."
+                f"{checkpoint_path} holds a {header['learner']} of the module {header['module']}, which is "
+                f"no known {cls.__name__}. Import it, and call {header['learner']}.load_from_checkpoint."
             )
         if missing := [name for name in header["own_modules"] if name not in kwargs]:
             raise UserError(
                 f"{checkpoint_path} was trained with your own {missing[0]}, of which only the weights are "
                 f"saved. Pass one of the same kind: load_from_checkpoint(path, {missing[0]}=...)."
             )
-        learner = matches[0](**{**header["arguments"], **kwargs})
+        learner = writer(**{**header["arguments"], **kwargs})
         learner.seed = kwargs.get("seed", header["settings"]["seed"])
         learner.restore(checkpoint, strict=strict)
         return learner if map_location is None else learner.to(map_location)
@@ -100,6 +99,7 @@ class Persistent(LightningModule):
             "format": CHECKPOINT_FORMAT,
             "version": __version__,
             "learner": type(self).__name__,
+            "module": type(self).__module__,
             "arguments": self._arguments,
             "own_modules": self._own_modules,
             "settings": self.settings(),
@@ -122,6 +122,20 @@ class Persistent(LightningModule):
                 )
             trainer.datamodule.load_stream_state(header["stream"])  # type: ignore[attr-defined]
         self.stopwatch = Stopwatch(*header["train_seconds"])
+
+
+def _find_class(base: type[_Self], module: str, name: str) -> type[_Self] | None:
+    """A class may have moved, as from a script to a module. But a user's class is never one of ours."""
+    namesakes = [
+        found
+        for found in dict.fromkeys(_family(base))
+        if found.__name__ == name and is_our_module(found.__module__) == is_our_module(module)
+    ]
+    if base in namesakes:
+        return base
+    if in_place := [found for found in namesakes if found.__module__ == module]:
+        return in_place[-1]  # a notebook may have defined it several times
+    return namesakes[0] if len(namesakes) == 1 else None
 
 
 def _family(cls: type[_Self]) -> Iterator[type[_Self]]:

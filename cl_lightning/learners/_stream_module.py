@@ -64,7 +64,7 @@ class StreamModule(LightningModule):
     def on_task_end(self, task: int) -> None:
         """Runs after a task's last batch, if `needs_task_boundaries`."""
 
-    def watch(self, loss: Tensor) -> None:
+    def watch_loss(self, loss: Tensor) -> None:
         """Have a loss logged, and have training stop with a message if it is not finite."""
         self._losses.add(self.steps_seen, loss)
 
@@ -97,6 +97,15 @@ class StreamModule(LightningModule):
 
     def meet(self, scenario: StreamSource) -> None:
         """Get ready for a scenario's inputs, or raise if the two do not fit. `fit` does this first."""
+        for hook in ("on_task_start", "on_task_end"):
+            if (
+                getattr(type(self), hook) is not getattr(StreamModule, hook)
+                and not self.needs_task_boundaries
+            ):
+                raise UserError(
+                    f"{type(self).__name__}.{hook} would never run. "
+                    "Set needs_task_boundaries = True in the class."
+                )
         needs = self.horizon, self.needs_task_boundaries, self.max_task_samples
         self._prepare(*scenario.open(Demand(type(self).__name__, *needs, self.inputs, self.classes)))
 

@@ -21,7 +21,7 @@ from cl_lightning.memory import ReplayMemory
 from cl_lightning.networks.growing import resize_buffers
 from cl_lightning.networks.preprocessing import Preprocessing, build_preprocessing
 from cl_lightning.runtime.seeding import seeded
-from cl_lightning.runtime.tensors import on_device
+from cl_lightning.runtime.tensors import on_device, tensors_in
 
 _log = logging.getLogger("cl_lightning.events")
 _MAX_EVENTS = 10_000
@@ -117,7 +117,14 @@ class Learner(Persistent, StreamModule):
         self._check_batch(x)
         device = self._anchor.device
         with self._predicting():
-            return torch.cat([self._score(part.to(device)) for part in x.split(_SCORING_BATCH)]).to(x.device)
+            scores = torch.cat([self._score(part.to(device)) for part in x.split(_SCORING_BATCH)])
+        if (broken := scores.isnan().any(0)).any():
+            label = self.classes[int(broken.byte().argmax())]
+            raise UserError(
+                f"{type(self).__name__}.forward gives NaN for the label {label!r} "
+                f"after step {self.steps_seen}. If training has diverged, lower the learning rate."
+            )
+        return scores.to(x.device)
 
     def predict(self, x: Any) -> list[Label | None]:
         """The user's label for each sample of a batch; None where the answer is "unknown"."""
@@ -143,12 +150,8 @@ class Learner(Persistent, StreamModule):
             raise UserError("The learner has no labels yet. Train it before calibrating.")
         self.unknown_threshold = rejection_threshold(self.scores(x).amax(1), false_rejection)
 
-    def rename_label(self, label: Label, new: Label) -> None:
-        """Answer `new` wherever the answer was `label`."""
-        self.rename_labels({label: new})
-
     def rename_labels(self, names: Mapping[Label, Label]) -> None:
-        """Rename several labels at once, from each key to its value, so that two can swap."""
+        """Answer each value wherever the answer was its key. All change at once, so two can swap."""
         self._vocabulary.rename({as_label(label): as_label(new) for label, new in names.items()})
 
     def remove_label(self, label: Label) -> None:
@@ -159,9 +162,14 @@ class Learner(Persistent, StreamModule):
     def memory_bytes(self) -> int:
         """The operational memory: weights, buffers and exemplars, all that is kept between batches."""
         self.settle()
-        tensors = [value for value in self.state_dict(keep_vars=True).values() if isinstance(value, Tensor)]
-        held = sum(tensor.nbytes for tensor in set(tensors) if tensor is not self._anchor)
-        return held + sum(module.nbytes for module in self.modules() if isinstance(module, ReplayMemory))
+        state, exemplars = self.state_dict(keep_vars=True), 0
+        for name, module in self.named_modules():
+            if isinstance(module, ReplayMemory):
+                del state[f"{name}._extra_state"]
+                exemplars += module.nbytes
+        return exemplars + sum(
+            tensor.nbytes for tensor in set(tensors_in(state)) if tensor is not self._anchor
+        )
 
     # For subclasses to call.
 
@@ -225,7 +233,13 @@ class Learner(Persistent, StreamModule):
         return x
 
     def _score(self, x: Tensor) -> Tensor:
-        return self(self._encode(x))[:, list(self._vocabulary.index.values())]
+        scores = self(self._encode(x))
+        if scores.ndim != 2 or scores.shape[0] != x.shape[0] or scores.shape[1] < self.num_classes:
+            raise UserError(
+                f"{type(self).__name__}.forward gives shape {list(scores.shape)}. It must give a row for "
+                f"each sample and a column for each class, here {[len(x), self.num_classes]}."
+            )
+        return scores[:, list(self._vocabulary.index.values())]
 
     def _add_class(self, index: int) -> None:
         with seeded(self.seed, "class", index):

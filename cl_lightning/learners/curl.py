@@ -110,7 +110,7 @@ class CURL(Learner):
                 rows = torch.randint(len(x), (self.batch_size,), device=x.device)
                 loss, logits = self._loss(x.index_select(0, rows), y[rows])
                 self.mass += logits.detach().softmax(1).mean(0)
-            self.watch(loss)
+            self.watch_loss(loss)
             adam.descend(weights, loss, self.lr)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -89,7 +89,9 @@ class NetworkLearner(Learner):
         self._compiled: Callable[[Tensor], Tensor] | None = None
         self._fused: FusedSGD | None = None
         self._class_capacity = 1
-        self._sharded = False
+        self._sharded = self._fitting = False
+        self._left_out: dict[str, nn.Parameter] = {}
+        self._built_capacity = 1
 
     # For subclasses to call.
 
@@ -101,7 +103,7 @@ class NetworkLearner(Learner):
             return outputs.detach()
         outputs = self._fused.forward(self._training_inputs(x))
         loss, gradient = self._loss_and_gradient(outputs, y)
-        self.watch(loss)
+        self.watch_loss(loss)
         self._fused.step(gradient, self.trainer.strategy.optimizers[0].param_groups[0]["lr"])
         return outputs
 
@@ -121,8 +123,14 @@ class NetworkLearner(Learner):
         """One optimiser step down `loss`."""
         strategy = self.trainer.strategy
         optimizer = strategy.optimizers[0]
-        self.watch(loss)
+        self.watch_loss(loss)
         self.manual_backward(loss)
+        for name, parameter in self._left_out.items():
+            if parameter.grad is not None:
+                raise UserError(
+                    f"The loss depends on {name}, which the optimiser does not hold, so it would never be "
+                    "trained. Include it in configure_optimizers, or freeze it with requires_grad_(False)."
+                )
         strategy.optimizer_step(optimizer, closure=lambda: loss)
         for group in optimizer.param_groups:
             for parameter in group["params"]:
@@ -141,7 +149,7 @@ class NetworkLearner(Learner):
         return None
 
     def configure_optimizers(self) -> Any:
-        return torch.optim.SGD(self.network.parameters(), lr=self.lr, fused=True)
+        return torch.optim.SGD(self._to_optimise(), lr=self.lr, fused=True)
 
     def build(self, inputs: InputSpec) -> None:
         super().build(inputs)
@@ -153,7 +161,7 @@ class NetworkLearner(Learner):
             self._backbone = choose_backbone(self._backbone, inputs.shape)
             size = self.fixed_output_size(self._backbone) or self._class_capacity
             self.network = build_backbone(self._backbone, inputs.shape, size, self.hidden_sizes)
-        self._sample_shape = inputs.shape
+        self._sample_shape, self._built_capacity = inputs.shape, self._class_capacity
         self.output_size = self._measure_outputs()
         if self.ema_decay:
             self.average = MovingAverage(self.network, self.ema_decay)
@@ -168,7 +176,8 @@ class NetworkLearner(Learner):
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        self._fused = None
+        self._fused, self._fitting = None, True
+        self._take_up_parameters()
         synchronised = any(isinstance(module, nn.SyncBatchNorm) for module in self.network.modules())
         self._sharded = self.trainer.world_size > 1 and can_shard(self.network, synchronised)
         if self._compile:
@@ -179,7 +188,29 @@ class NetworkLearner(Learner):
 
     def on_train_end(self) -> None:
         super().on_train_end()
-        self._compiled, self._fused, self._sharded = None, None, False
+        self._compiled, self._fused, self._sharded, self._fitting = None, None, False, False
+
+    def _add_class(self, index: int) -> None:
+        super()._add_class(index)
+        if self._fitting:
+            self._take_up_parameters()
+
+    def _to_optimise(self) -> list[nn.Parameter]:
+        """The network's parameters, and the trainable ones of any modules that a subclass has added."""
+        others = (parameter for parameter in self.parameters() if parameter.requires_grad)
+        return list(dict.fromkeys([*self.network.parameters(), *others]))
+
+    def _take_up_parameters(self) -> None:
+        """Give our optimiser any new parameters, and note those that a subclass's own does not hold."""
+        groups = [group for each in self.trainer.strategy.optimizers for group in each.param_groups]
+        if type(self).configure_optimizers is NetworkLearner.configure_optimizers:
+            groups[0]["params"] = self._to_optimise()
+        held = {parameter for group in groups for parameter in group["params"]}
+        self._left_out = {
+            name: parameter
+            for name, parameter in self.named_parameters()
+            if parameter.requires_grad and parameter not in held
+        }
 
     def _build_preprocessing(self, inputs: InputSpec) -> InputSpec:
         (spec,) = self._encoder_spec
@@ -247,6 +278,7 @@ class NetworkLearner(Learner):
     # The output layer grows only here, before the optimiser and DDP take hold of it.
 
     def _prepare(self, inputs: InputSpec, labels: Sequence[Label] | None) -> None:
+        self._fitting = False  # a fit that failed had no end
         coming = len(self._vocabulary.unknown(labels or ()))
         least = self.max_classes or (_CLASSES_IF_UNKNOWN if labels is None else 1)
         self._class_capacity = max(self.num_classes + coming, least)
@@ -254,9 +286,14 @@ class NetworkLearner(Learner):
         self._resize_outputs(max(self.output_size, self._class_capacity))
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {**super().get_extra_state(), "output_size": self.output_size}
+        return {
+            **super().get_extra_state(),
+            "output_size": self.output_size,
+            "built_for": self._built_capacity,
+        }
 
     def _grow_to(self, state: Mapping[str, Any]) -> None:
+        self._class_capacity = state["built_for"]  # so that `build` sees the size that it saw then
         super()._grow_to({**state, "labels": []})
         if self.inputs is not None:
             self._resize_outputs(state["output_size"])

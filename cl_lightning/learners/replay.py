@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -38,10 +39,14 @@ class ReplayLearner(NetworkLearner):
         old_x, old_y = memory.sample(len(x) if self.replay_batch_size is None else self.replay_batch_size)
         return torch.cat([x, old_x]), torch.cat([y, old_y])
 
-    def after_batch(self, step: Step) -> None:
-        super().after_batch(step)
-        self.memory.add(step.x, step.host_y)
+    def remember(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
+        """Offer a learned batch to the memory, before `after_batch`. Returns the kept rows and slots."""
+        return self.memory.add(step.x, step.host_y)
 
     def remove_class(self, index: int) -> None:
         super().remove_class(index)
         self.memory.remove_class(index)
+
+    def _finish_batch(self, step: Step) -> None:
+        self.remember(step)
+        super()._finish_batch(step)

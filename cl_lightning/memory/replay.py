@@ -64,7 +64,7 @@ class ReplayMemory(nn.Module):
         """For each exemplar, how many samples had been offered before it."""
         return self._arrivals[slots]
 
-    def weights(self, slots: np.ndarray) -> np.ndarray:
+    def samples_behind(self, slots: np.ndarray) -> np.ndarray:
         """How many samples of the stream each exemplar stands for."""
         groups = self.group_of(self._classes[slots])
         return self.seen[groups] / self._sizes[groups]
@@ -124,15 +124,9 @@ class ReplayMemory(nn.Module):
         self._classes[slots] = _FREE
         self._free += slots.tolist()
 
-    def relabel(self, slots: np.ndarray, y: Tensor | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Take exemplars out and offer them again under the classes `y`; returns what `add` does."""
-        x = take(self._inputs, slots)
-        self.remove(slots)
-        return self.add(x, y)
-
     def retract(self, slots: np.ndarray) -> None:
         """Drop exemplars as if the samples that they stand for had never been offered."""
-        counts = np.bincount(self.group_of(self._classes[slots]), self.weights(slots), len(self.seen))
+        counts = np.bincount(self.group_of(self._classes[slots]), self.samples_behind(slots), len(self.seen))
         self.seen = np.maximum(self.seen - counts.round().astype(np.int64), self.seen > 0)
         self.remove(slots)
 
@@ -148,7 +142,7 @@ class ReplayMemory(nn.Module):
         slots = self._generator.permutation(np.intersect1d(slots, self.slots()))
         if len(slots) == 0:
             return slots
-        moved = round(self.weights(slots).sum())
+        moved = round(self.samples_behind(slots).sum())
         self.retract(slots)  # which leaves their inputs in place
         self.seen[group] += moved
         room = self._quota - self._sizes[group]

@@ -132,7 +132,7 @@ class RevisionDetector(nn.Module):
         if len(slots):
             exemplars, points = self._compare(memory, slots, kept, space)
             rows, voters = _strangers(exemplars, points, memory.classes_in(slots), classes)
-            votes[rows] = _majority(memory.classes_in(slots[voters]), memory.weights(slots[voters]))
+            votes[rows] = _majority(memory.classes_in(slots[voters]), memory.samples_behind(slots[voters]))
             if len(rows):
                 copies = _corrected_copies(
                     memory, slots[voters[:, 0]], take(x, rows), classes[rows], space.images
@@ -215,7 +215,7 @@ class RevisionDetector(nn.Module):
         if start is None or against[inside][start:].sum() < self.min_evidence:
             return None
         depth, is_old = (stored * (stored_at < arrivals[inside][start])).numpy(), (stored_y == old).numpy()
-        held = memory.weights(slots) * (depth > _LIKELY)
+        held = memory.samples_behind(slots) * (depth > _LIKELY)
         if held[is_old].sum() <= held[~is_old & (stored_y != new).numpy()].sum():  # not its region to lose
             return None
         stale, doubtful = (

@@ -21,14 +21,18 @@ HISTORY = "history"
 def over_the_stream(cells: Sequence[Cell], names: Mapping[Cell, str]) -> Iterator[Figure]:
     """Accuracy, and that of the tracked subclass, as the mean over seeds with a band from worst to best."""
     tracked = next(iter(cells[0].runs.values()))["tracked_subclass"]
-    for key, title in (("accuracy", "accuracy"), ("tracked_accuracy", f"tracked subclass {tracked}")):
+    of_all = all(cell.settings.get("evaluator.concepts") == "all" for cell in cells)
+    overall = "all subclasses" if of_all else "the subclasses seen so far"
+    for key, title in (("accuracy", overall), ("tracked_accuracy", f"tracked subclass {tracked}")):
         figure, axes = _figure()
         for cell, style in zip(cells, _styles(), strict=False):
             histories = [run[HISTORY] for run in cell.runs.values() if len(run.get(HISTORY, ())) > 1]
             if any(row[key] is not None for history in histories for row in history):
                 _draw_band(axes, *_on_one_axis(histories, key), label=names[cell], **style)
         if axes.lines:
-            axes.set(title=title, xlabel="samples seen", ylabel="accuracy (%)")
+            axes.set(
+                title=f"{title}\n(band: worst to best seed)", xlabel="samples seen", ylabel="accuracy (%)"
+            )
             yield _with_legend(figure, axes)
 
 
@@ -97,7 +101,9 @@ def _curves(key: str, lines: Sequence[tuple[str, Sequence[Cell]]], metric: str) 
         places, means = [place for place, _ in points], [values.mean() for _, values in points]
         axes.errorbar(places, means, spreads, marker="o", capsize=3, label=name, **style)
     axes.set_xticks(range(len(ticks)), [f"{tick:g}" for tick in ticks])
-    axes.set(xlabel=key, ylabel=f"{METRICS[metric]} (%)", title="mean and standard deviation over seeds")
+    axes.set(
+        xlabel=key, ylabel=_axis_name(lines[0][1], metric), title="mean and standard deviation over seeds"
+    )
     return _with_legend(figure, axes)
 
 
@@ -107,8 +113,14 @@ def _heat_map(name: str, sweep: Sequence[Cell], keys: Sequence[str], metric: str
     shares = np.array([[means.get((row, column)) for column in columns] for row in rows], float)
     figure, axes = _figure((4.6, 3.8))
     draw_shares(axes, shares, rows, columns, limits=(np.nanmin(shares), np.nanmax(shares)), decimals=1)
-    axes.set(title=f"{name}: {METRICS[metric]} (%)", ylabel=keys[0], xlabel=keys[1])
+    axes.set(title=f"{name}: {_axis_name(sweep, metric)}", ylabel=keys[0], xlabel=keys[1])
     return figure
+
+
+def _axis_name(sweep: Sequence[Cell], metric: str) -> str:
+    if metric == "validation_accuracy":
+        return "validation accuracy (%)"
+    return f"{sweep[0].settings.get('evaluator.split', 'test')} {METRICS[metric]} (%)"
 
 
 def _on_one_axis(histories: Sequence[list[dict[str, Any]]], key: str) -> tuple[np.ndarray, np.ndarray]:

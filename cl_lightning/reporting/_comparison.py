@@ -14,6 +14,8 @@ Results = dict[str, Any]
 """The contents of a run's `results.json`."""
 
 _STREAM_PREFIXES = ("scenario", "evaluator.split", "evaluator.labels", "stopped_at_step", "init_from")
+_IID_REFERENCES = ("iid_online", "iid_offline")
+_IN_ORDER = {"scenario.iid": False, "scenario.epochs": 1}
 
 
 @dataclass(eq=False)
@@ -37,8 +39,13 @@ class Cell:
     @property
     def stream(self) -> str:
         """Equal for cells whose runs, seed for seed, saw the same stream and were scored alike."""
+        return json.dumps(self.stream_settings, sort_keys=True)
+
+    @property
+    def stream_settings(self) -> dict[str, Any]:
+        """The iid references reorder the stream by their nature, and stay comparable with those on it."""
         shared = {key: value for key, value in self.settings.items() if key.startswith(_STREAM_PREFIXES)}
-        return json.dumps(shared, sort_keys=True)
+        return shared | (_IN_ORDER if self.learner in _IID_REFERENCES else {})
 
     def values(self, metric: str) -> list[float | None]:
         return [run.get(metric) for run in self.runs.values()]
@@ -84,7 +91,7 @@ def telling_keys(cells: Sequence[Cell]) -> dict[Cell, list[str]]:
     """The keys that tell each cell from its learner's other cells and its scenario's other streams."""
     keys: dict[Cell, list[str]] = {}
     for group in grouped(cells, lambda cell: cell.scenario):
-        of_stream = [key for key in varying_keys(group) if key.startswith(_STREAM_PREFIXES)]
+        of_stream = varying_keys([Cell(cell.stream_settings) for cell in group])
         for alike in grouped(group, lambda cell: cell.learner):
             telling = list(dict.fromkeys([*of_stream, *varying_keys(alike)]))
             keys.update((cell, telling) for cell in alike)
@@ -106,7 +113,8 @@ def paired_difference(cell: Cell, baseline: Cell, metric: str) -> Difference | N
 def baselines(cells: Sequence[Cell], learner: str | None) -> dict[Cell, Cell]:
     """What each cell is compared with: the most similar cell of `learner` on the same stream.
 
-    By default that is cope, or the stream's first learner. Its own cells are compared with the first of them.
+    Among equally similar ones it is the most accurate, so that a tie flatters nobody. By default
+    `learner` is cope, or the stream's first learner. Its own cells are compared with the first of them.
     """
     chosen = {}
     for group in grouped(cells, lambda cell: cell.stream):
@@ -114,7 +122,9 @@ def baselines(cells: Sequence[Cell], learner: str | None) -> dict[Cell, Cell]:
         name = learner or ("cope" if "cope" in present else present[0])
         candidates = [cell for cell in group if cell.learner == name]
         for cell in group if candidates else ():
-            distances = [len(varying_keys([cell, other])) for other in candidates]
+            distances = [
+                (len(varying_keys([cell, other])), -(other.mean("accuracy") or 0)) for other in candidates
+            ]
             nearest = candidates[0 if cell.learner == name else distances.index(min(distances))]
             if nearest is not cell:
                 chosen[cell] = nearest
@@ -130,6 +140,7 @@ def _settings(run: Results) -> dict[str, Any]:
         "scenario": run["scenario"],
         "stopped_at_step": None if run["finished"] else run["steps"],
         "version": run["versions"]["cl_lightning"],
+        **{key: value for key, value in run["versions"].items() if key == "own_code"},
     }
 
 

@@ -20,6 +20,7 @@ h2 { margin-top: 2.5rem; border-bottom: 1px solid #c9d1dc }
 .scroll { overflow-x: auto }
 table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
 th, td { padding: .3rem .6rem; text-align: left; vertical-align: top }
+table:has(th:nth-child(7)) td:last-child { min-width: 19rem }
 th { border-bottom: 1px solid #1c2430 }
 tbody tr:nth-child(even) { background: #f2f5f9 }
 img { max-width: 100%; max-height: 23rem; margin: .5rem 1rem .5rem 0; vertical-align: top }
@@ -29,8 +30,10 @@ nav a { margin-right: 1rem }
 _MAX_UNFOLDED = 3
 
 
-def report_page(cells: Sequence[Cell], tables: Mapping[str, Table], notes: Sequence[str], metric: str) -> str:
-    """`tables` by their titles, then each scenario's plots. Sweeps show `metric`."""
+def report_page(
+    cells: Sequence[Cell], tables: Mapping[str, Table], notes: Sequence[str], metric: str | None
+) -> str:
+    """`tables` by their titles, then each scenario's plots. Sweeps show `metric`, if one is given."""
     scenarios = grouped(cells, lambda cell: cell.scenario)
     links = (f'<a href="#s{place}">{escape(group[0].scenario)}</a>' for place, group in enumerate(scenarios))
     parts = [
@@ -50,9 +53,11 @@ def report_page(cells: Sequence[Cell], tables: Mapping[str, Table], notes: Seque
     return "\n".join([*parts, "</html>\n"])
 
 
-def _scenario(cells: Sequence[Cell], metric: str) -> Iterator[str]:
+def _scenario(cells: Sequence[Cell], metric: str | None) -> Iterator[str]:
     names = {cell: f"{cell.learner} {variant}".strip() for cell, variant in variant_names(cells).items()}
-    yield _images(sweeps(cells, metric))
+    # Values are picked off such a plot, and should not be picked by the test data.
+    validated = all(cell.mean("validation_accuracy") is not None for cell in cells)
+    yield _images(sweeps(cells, metric or ("validation_accuracy" if validated else "accuracy")))
     yield _images(over_the_stream(cells, names))
     for cell in cells:
         if images := _images(final_state(cell)):

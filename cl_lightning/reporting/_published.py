@@ -77,7 +77,6 @@ TABLE_4: dict[tuple[str, str], tuple[Figure, ...]] = {
     ("cifar197", "ensgendel"): ((69, 4), (76, 1), (62, 1), (66, 1), (62, 1)),
 }
 
-_EXEMPLARS = {"mnist": 2000, "cifar10": 1000, "cifar100": 5000}
 _AS_PUBLISHED: dict[str, Any] = {
     "stopped_at_step": None,
     "init_from": None,
@@ -91,16 +90,15 @@ _AS_PUBLISHED: dict[str, Any] = {
     "scenario.rotation": 0,
     "scenario.class_order": None,
     "scenario.shares": None,
-    "learner.augment": [],
-    "learner.ema_decay": 0,
-    "learner.attractor": True,
-    "learner.repellor": True,
-    "learner.strict": False,
 }
+_WITH_OWN_FIGURES = ("learner.momentum", "learner.pseudo_prototypes")
 
 
-def published(settings: Mapping[str, Any]) -> Figure | None:
-    """The paper's figure for a cell's settings; None unless they are the paper's method and protocol."""
+def published(settings: Mapping[str, Any], preset: Mapping[str, Any]) -> Figure | None:
+    """The paper's figure for a cell's settings; None unless they are the paper's method and protocol.
+
+    `preset` is what the cell's learner and scenario bring when nothing is overridden.
+    """
     family, _, data = settings["scenario"].partition("_")
     learner = settings["learner"]
     stream = {
@@ -108,7 +106,10 @@ def published(settings: Mapping[str, Any]) -> Figure | None:
         "scenario.epochs": 50 if learner == "iid_offline" else 1,
     }
     ours = settings["learner._target_"].startswith("cl_lightning.")
-    if not (ours and _holds(settings, {**_AS_PUBLISHED, **stream})):
+    tuned = {
+        key: preset[key] for key in preset if key.startswith("learner.") and key not in _WITH_OWN_FIGURES
+    }
+    if not (ours and _holds(settings, {**tuned, **_AS_PUBLISHED, **stream})):
         return None
     if family == "split" and data in SOURCES:
         return _on_split(settings, learner, data)
@@ -137,10 +138,6 @@ def _on_split(settings: Mapping[str, Any], learner: str, source: str) -> Figure 
         "scenario.source": source,
         "scenario.samples_per_task": None,
         "scenario.classes_per_task": 5 if source == "cifar100" else 2,
-        "learner.memory_size": _EXEMPLARS[source],
-        "learner.replay_batch_size": None,
-        "learner.features": None,
-        "learner.network": "auto",
     }
     if learner not in BALANCED or not _holds(settings, protocol):
         return None

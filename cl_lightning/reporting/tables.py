@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from cl_lightning.reporting._comparison import (
@@ -40,6 +40,9 @@ METRICS = {
 }
 """The shares in `results.json`, with their headings."""
 
+COSTS = {"memory_bytes": ("memory MB", 1e-6), "train_seconds": ("training s", 1.0)}
+"""Its other figures that a table can show, with their headings and the factor to those units."""
+
 _REPEATS = {"learner.epochs", "learner.max_epochs", "learner.steps_per_task"}
 _USUAL = (
     "validation_accuracy",
@@ -52,9 +55,9 @@ _USUAL = (
 )
 
 
-def mean_and_spread(values: Sequence[float | None]) -> str:
-    """In percent, with the sample standard deviation if there is more than one value."""
-    known = [100 * value for value in values if value is not None]
+def mean_and_spread(values: Sequence[float | None], factor: float = 100) -> str:
+    """By default in percent, with the sample standard deviation if there is more than one value."""
+    known = [factor * value for value in values if value is not None]
     if len(known) < len(values) or not known:
         return "n/a"
     return f"{statistics.mean(known):.2f}" + (f" ± {statistics.stdev(known):.2f}" if len(known) > 1 else "")
@@ -80,14 +83,17 @@ def usual_metrics(cells: Sequence[Cell]) -> list[str]:
     return [key for key in _USUAL if any(value is not None for cell in cells for value in cell.values(key))]
 
 
-def results_table(cells: Sequence[Cell], metrics: Sequence[str]) -> Table:
+def results_table(
+    cells: Sequence[Cell], metrics: Sequence[str], preset_of: Callable[[str, str], Mapping[str, Any]]
+) -> Table:
+    """`preset_of(learner, scenario)` gives the values beside which a published figure may stand."""
     variants = variant_names(cells)
     header = ["scenario", "learner", "settings", "seeds", *_headings(metrics), "published %", "protocol"]
     rows = [
         [
             *(cell.scenario, cell.learner, variants[cell], str(len(cell.runs))),
             *_figures(cell, metrics),
-            *(describe(published(cell.settings)), protocol(cell)),
+            *(describe(published(cell.settings, preset_of(cell.learner, cell.scenario))), protocol(cell)),
         ]
         for cell in cells
     ]
@@ -133,6 +139,7 @@ def protocol(cell: Cell) -> str:
         "iid" if settings.get("scenario.iid") else f"{settings.get('scenario.paradigm', 'data')}-incremental",
         f"{run['samples']:,} samples " + (f"in batches of {batch}" if in_batches else "in whole tasks"),
         in_batches and ("one pass" if epochs == 1 else f"{epochs} passes"),
+        settings.get("learner.iterations", 1) > 1 and f"{settings['learner.iterations']} iterations a batch",
         not in_batches and not _REPEATS.isdisjoint(settings) and "many passes",
         "learner.memory_size" in settings and f"{settings['learner.memory_size']:,} exemplars",
         settings.get("learner.augment") and "augmented",
@@ -146,11 +153,11 @@ def protocol(cell: Cell) -> str:
 
 
 def _headings(metrics: Sequence[str]) -> list[str]:
-    return [f"{METRICS[key]} %" for key in metrics]
+    return [COSTS[key][0] if key in COSTS else f"{METRICS[key]} %" for key in metrics]
 
 
 def _figures(cell: Cell, metrics: Sequence[str]) -> list[str]:
-    return [mean_and_spread(cell.values(key)) for key in metrics]
+    return [mean_and_spread(cell.values(key), COSTS[key][1] if key in COSTS else 100) for key in metrics]
 
 
 def _without_empty_columns(table: Table) -> Table:

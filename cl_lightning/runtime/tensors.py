@@ -1,5 +1,8 @@
 """Indexing device tensors from host-side bookkeeping, without waiting for the device."""
 
+from collections.abc import Iterator, Mapping
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,3 +16,12 @@ def on_device(values: np.ndarray, device: torch.device) -> Tensor:
 def take(tensor: Tensor, rows: np.ndarray) -> Tensor:
     """`tensor[rows]`, several times faster for a few rows."""
     return tensor.index_select(0, on_device(rows, tensor.device))
+
+
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    """The tensors at any depth of mappings, lists and tuples."""
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from tensors_in(item)

@@ -40,7 +40,7 @@ def test_moving_and_retracting_keep_the_memory_consistent(kind, capacity, operat
             x, y = memory.get(slots)
             assert x[:, 0].tolist() == memory.arrivals(slots).tolist()
             assert y.tolist() == [truth[arrival] for arrival in x[:, 0]]
-            assert (memory.weights(slots) > 0).all()
+            assert (memory.samples_behind(slots) > 0).all()
 
 
 def test_moved_exemplars_get_the_share_of_the_samples_that_they_stand_for():

@@ -98,6 +98,7 @@ def test_a_revised_label_is_scored_as_valid_now_or_finally(labels, first):
 
 def test_a_missed_revision_counts_as_drift_and_not_as_forgetting():
     results, _ = evaluated(Lookup(revises=False), revising(), every=1)
+    assert results["worst_case_accuracy"] == results["mean_task_accuracy"] < 1
     assert (results["accuracy"], results["balanced_accuracy"]) == (0.75, pytest.approx(5 / 6))
     assert results["forgetting"] == results["backward_transfer"] == results["windowed_forgetting"] == 0
     assert results["drift"] == [

@@ -188,7 +188,7 @@ def test_outputs_grow_between_fits_but_not_during_one():
 
 def test_labels_can_be_renamed_and_removed():
     learner = fit(CoPE(momentum=0.5), Scenario.from_tasks([blobs("abc", 60)], shuffle=False))
-    learner.rename_label("a", 1)
+    learner.rename_labels({"a": 1})
     learner.remove_label("b")
     assert learner.classes == [1, "c"]
     assert learner.predict(inputs_of(blobs("ac", 1))) == [1, "c"]
@@ -196,7 +196,7 @@ def test_labels_can_be_renamed_and_removed():
     with pytest.raises(UserError, match="no label 'b'"):
         learner.remove_label("b")
     with pytest.raises(UserError, match="which exists"):
-        learner.rename_label(1, "c")
+        learner.rename_labels({1: "c"})
 
 
 def test_operational_memory_counts_weights_prototypes_and_uint8_exemplars():

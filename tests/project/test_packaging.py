@@ -85,11 +85,16 @@ def test_an_install_from_a_git_url_runs_it_too(source, tmp_path):
 
 def test_an_outside_project_subclasses_the_learners_and_brings_its_own_yaml(site, tmp_path):
     project = shutil.copytree(ROOT / "tests/project/outside", tmp_path / "project")
-    grid = ["learner=warm_cope,cautious", "scenario=corners,sep_gauss", "scenario.samples_per_task=400"]
+    grid = [
+        "learner=warm_cope,dark_replay,cautious",
+        "scenario=corners,sep_gauss",
+        "scenario.samples_per_task=400",
+    ]
     run(sys.executable, "-m", "cl_lightning", "-m", *grid, "--config-dir", "conf", cwd=project, site=site)
     found = [json.loads(file.read_text()) for file in project.glob("runs/*/*/results.json")]
     results = {(each["learner"], each["scenario"]): each for each in found}
     assert results["warm_cope", "corners"]["accuracy"] > 0.9
     assert results["warm_cope", "corners"]["event_counts"] == {"warm_start": 4}
+    assert results["dark_replay", "corners"]["accuracy"] > 0.9
     assert results["cautious", "sep_gauss"]["accuracy"] > 0.9
     assert results["cautious", "sep_gauss"]["event_counts"]["cautious_uncover"] >= 1

@@ -11,12 +11,13 @@ import pytest
 from scipy import stats
 
 from cl_lightning.cli import main
+from cl_lightning.cli._config import preset_of
 from cl_lightning.reporting import RunFolder
 from cl_lightning.reporting._cell_plots import pooled_confusion, sweeps
 from cl_lightning.reporting._comparison import baselines, gather, paired_difference
 from cl_lightning.reporting._formats import html_table, latex_table, markdown_table
 from cl_lightning.reporting._published import published
-from cl_lightning.reporting.tables import protocol
+from cl_lightning.reporting.tables import protocol, variant_names
 from support import compose
 
 pytestmark = pytest.mark.xdist_group("report")
@@ -57,12 +58,14 @@ def test_the_figures_are_those_of_the_runs(cli, sweep):
     assert float(rows[3]["accuracy %"]) == pytest.approx(np.mean(values), abs=0.005)
     assert float(rows[3]["accuracy std"]) == pytest.approx(np.std(values, ddof=1), abs=0.005)
     assert rows[3]["protocol"] == (
-        "class-incremental, 40 samples in batches of 10, one pass, 50 exemplars, test data"
+        "class-incremental, 40 samples in batches of 10, one pass, "
+        "3 iterations a batch, 50 exemplars, test data"
     )
     assert rows_of(Path("report/report.csv").read_text()) == rows
-    assert [row["against"] for row in rows_of(Path("report/differences.csv").read_text())] == [
-        f"cope memory_size={size}" for size in (10, 10, 50)
-    ]
+    differences = rows_of(Path("report/differences.csv").read_text())
+    assert [row["against"] for row in differences] == [f"cope memory_size={size}" for size in (10, 10, 50)]
+    ends = [float(differences[2][f"95% interval {end}"]) for end in ("low", "high")]
+    assert np.mean(ends) == pytest.approx(float(differences[2]["accuracy, points"]), abs=0.011)
     assert Path("report/report.tex").read_text().count(r"\begin{tabular}") == 2
 
     page = Path("report/report.html").read_text()
@@ -110,6 +113,7 @@ def test_bad_input_gets_one_message(cli, sweep, tmp_path, arguments, message):
         result(1, network={"_target_": "mine.Net"}),
         result(1, scenario={"blur": 0.1}),
         {**result(1), "finished": False},
+        {**result(1), "versions": {"cl_lightning": "1", "own_code": "ab12"}},
         {**result(1), "versions": {"cl_lightning": "2"}},
     ],
 )
@@ -133,6 +137,34 @@ def test_differences_pair_by_seed_and_match_scipy():
 
 def test_only_runs_on_the_same_stream_are_paired():
     assert baselines(gather([result(), result(learner="mine", scenario={"iid": True})]), None) == {}
+    in_order = {"iid": False, "epochs": 1}
+    cells = gather(
+        [result(scenario=in_order), result(learner="iid_offline", scenario={"iid": True, "epochs": 50})]
+    )
+    assert baselines(cells, None) == {cells[1]: cells[0]}
+    assert set(variant_names(cells).values()) == {""}
+
+
+def test_among_equally_similar_baselines_the_best_counts():
+    sweep = [
+        result(0, accuracy, momentum=momentum) for momentum, accuracy in ((0.5, 0.6), (0.9, 0.8), (0.99, 0.7))
+    ]
+    cells = gather([*sweep, result(learner="mine")])
+    assert baselines(cells, None)[cells[-1]].settings["learner.momentum"] == 0.9
+
+
+def test_costs_are_columns_and_a_run_without_a_partner_is_named(cli, sweep):
+    runs = {
+        (run.read_results()["learner"], run.read_results()["seed"]): run for run in RunFolder.below(sweep)
+    }
+    cope, other = runs["cope", 0], runs["reservoir", 1]
+    done = cli(
+        "report", cope.path, other.path, "--metric=memory_bytes", "--metric=train_seconds", "--format=csv"
+    )
+    row, results = rows_of(done.out)[0], cope.read_results()
+    assert float(row["memory MB"]) == pytest.approx(results["memory_bytes"] / 1e6, abs=0.005)
+    assert float(row["training s"]) == pytest.approx(results["train_seconds"], abs=0.005)
+    assert "no baseline has the same stream and seed: cope on split_digits, reservoir on" in done.err
 
 
 @pytest.mark.parametrize(
@@ -149,13 +181,17 @@ def test_only_runs_on_the_same_stream_are_paired():
         ("learner=cope scenario=split_mnist learner.augment=[crop]", None),
         ("learner=cope scenario=split_mnist scenario.epochs=2", None),
         ("learner=cope scenario=split_mnist learner._target_=mine.CoPE", None),
+        ("learner=cope scenario=split_mnist learner.hidden_sizes=[2]", None),
+        ("learner=cope scenario=split_mnist learner.lr=0.00001", None),
+        ("learner=ensgendel scenario=sep_gauss learner.theta=0.05", None),
         ("learner=cope_tuned scenario=split_cifar10", None),
         ("learner=ensgendel_plus scenario=sep_mnist021", None),
         ("learner=ensgendel scenario=sep_mnist021 scenario.label_noise=0.05", None),
     ],
 )
 def test_the_published_figure_stands_only_beside_the_published_protocol(overrides, figure):
-    assert published(settings_of(*overrides.split())) == figure
+    settings = settings_of(*overrides.split())
+    assert published(settings, preset_of(settings["learner"], settings["scenario"])) == figure
 
 
 def test_the_protocol_says_what_would_make_a_comparison_unfair():

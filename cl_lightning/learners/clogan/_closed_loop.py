@@ -143,7 +143,7 @@ class CloGAN(Learner):
         return F.softplus(-realness if real else realness).mean() + F.cross_entropy(logits, y)
 
     def _descend(self, network: nn.Module, adam: Adam, loss: Tensor) -> None:
-        self.watch(loss)
+        self.watch_loss(loss)
         adam.descend(list(network.parameters()), loss, self.lr)
 
     def set_extra_state(self, state: dict[str, Any]) -> None:

@@ -149,7 +149,7 @@ class CNDPM(Learner):
         with torch.no_grad():
             counts = torch.stack([expert.count for expert in self.experts])
             with_prior = torch.stack(costs) - counts.log()[:, None]
-            self.watch(with_prior.amin(0).mean())
+            self.watch_loss(with_prior.amin(0).mean())
             unexplained = self._costs([self.newcomer], x, y)[0] - self.log_alpha < with_prior.amin(0)
             responsibilities = (-with_prior).softmax(0) * ~unexplained
         totals = responsibilities.sum(1).tolist()
@@ -211,7 +211,7 @@ class CNDPM(Learner):
             x_rows, *lateral_rows = (held.index_select(0, rows) for held in (x, *lateral))
             loss = cost(run_column(columns[-1], x_rows, lateral_rows), rows).mean()
             clipped_step(adam, weights, torch.autograd.grad(loss, weights), lr, _SLEEP_WEIGHT_DECAY)
-        self.watch(loss)
+        self.watch_loss(loss)
 
     def get_extra_state(self) -> dict[str, Any]:
         return {**super().get_extra_state(), "experts": len(self.experts), "taught": sorted(self._taught)}

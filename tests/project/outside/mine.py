@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional as F
 
 from cl_lightning.data import Samples, Source
-from cl_lightning.learners import CoPE, Ensgendel
+from cl_lightning.learners import CoPE, Ensgendel, ReplayLearner
 from cl_lightning.scenarios import Scenario, TaskPlan
 
 
@@ -18,6 +18,29 @@ class WarmCoPE(CoPE):
                 self.prototypes[index] = F.normalize(self.embed(x[y == index])).mean(0)
             self.record("warm_start", label=self.label_of(index))
         return super().learn(x, y)
+
+
+class DarkReplay(ReplayLearner):
+    """Replays the outputs that the network gave when an exemplar was stored, in place of its label."""
+
+    def build(self, inputs):
+        super().build(inputs)
+        self.register_buffer("outputs", torch.zeros(self.memory.capacity, self.output_size))
+
+    def learn(self, x, y):
+        for _ in range(self.iterations):
+            outputs = self.embed(x)
+            loss = self.loss(outputs, y)
+            if len(slots := self.memory.draw(len(x))):
+                replayed = self.embed(self.memory.get(slots)[0])[:, : self.outputs.shape[1]]
+                loss = loss + F.mse_loss(replayed, self.outputs[slots])
+            self.optimize(loss)
+        return outputs.detach()
+
+    def remember(self, step):
+        rows, slots = super().remember(step)
+        self.outputs[slots] = step.result[rows, : self.outputs.shape[1]]
+        return rows, slots
 
 
 class CautiousEnsemble(Ensgendel):

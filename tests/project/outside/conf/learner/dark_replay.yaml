@@ -1,0 +1,5 @@
+defaults:
+  - shared/replay@_here_
+  - _self_
+
+_target_: mine.DarkReplay
