@@ -4,11 +4,15 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import nn
 from torch.nn import functional as F
+from torchvision.models.resnet import BasicBlock
 
-from cl_lightning.learners import ppp_loss
+from cl_lightning.learners import CoPE, ppp_loss
 from cl_lightning.learners.cope import move_prototypes
 from cl_lightning.learners.ppp import _evaluate
+from cl_lightning.scenarios import Scenario
+from support import fit
 
 SWITCHES = [terms for terms in itertools.product([True, False], repeat=3) if terms[1] or terms[2]]
 
@@ -73,3 +77,56 @@ def test_prototypes_move_as_the_equation_says(seed, momentum):
     for c in set(y.tolist()):
         expected[c] = momentum * prototypes[c] + (1 - momentum) * f[y == c].mean(0)
     torch.testing.assert_close(move_prototypes(prototypes, f, y, momentum), expected)
+
+
+def stock_resnet(outputs):
+    layers, width = [nn.Conv2d(3, 20, 3, padding=1, bias=False), nn.BatchNorm2d(20), nn.ReLU()], 20
+    for wider in (20, 40, 80, 160):
+        shortcut = nn.Sequential(nn.Conv2d(width, wider, 1, 2, bias=False), nn.BatchNorm2d(wider))
+        first = BasicBlock(width, width) if wider == width else BasicBlock(width, wider, 2, shortcut)
+        layers, width = [*layers, first, BasicBlock(wider, wider)], wider
+    return nn.Sequential(*layers, nn.AvgPool2d(4), nn.Flatten(), nn.Linear(160, outputs)).double()
+
+
+def test_a_run_with_the_cifar100_values_equals_the_algorithm_written_out_on_a_stock_network():
+    network, starts, steps = stock_resnet(256), [], []
+
+    class Watched(CoPE):
+        """Shares its random draws: the first weights, the first prototypes and the replayed samples."""
+
+        def on_train_start(self):
+            super().on_train_start()
+            weights = self.network.state_dict().values()
+            network.load_state_dict(dict(zip(network.state_dict(), weights, strict=True)))
+
+        def add_class(self, index):
+            super().add_class(index)
+            starts.append(self.prototypes[index].clone())
+
+        def with_replay(self, x, y):
+            steps.append(super().with_replay(x, y))
+            return steps[-1]
+
+    images = torch.randint(
+        256, (12, 3, 32, 32), dtype=torch.uint8, generator=torch.Generator().manual_seed(0)
+    )
+    tasks = [list(zip(images[:8], "abababab", strict=True)), list(zip(images[8:], "cdcd", strict=True))]
+    learner = Watched(lr=0.005, iterations=5, temperature=0.05, momentum=0.9)
+    fit(learner, Scenario.from_tasks(tasks, batch_size=4, shuffle=False), precision="64-true")
+    assert [len(y) for _, y in steps] == [4] * 5 + [8] * 10
+
+    prototypes, optimiser = [], torch.optim.SGD(network.parameters(), lr=0.005)
+    for batch in range(3):
+        prototypes += starts[len(prototypes) : int(steps[5 * batch][1].max()) + 1]
+        seen = []
+        for iteration, (x, y) in enumerate(steps[5 * batch : 5 * batch + 5]):
+            outputs = network(x.double() / 255)
+            optimiser.zero_grad()
+            literal_ppp(outputs, y, prototypes, 0.05).backward()
+            optimiser.step()
+            seen += list(zip(F.normalize(outputs.detach()), y, strict=True))[0 if iteration == 4 else 4 :]
+        for c, prototype in enumerate(prototypes):
+            if own := [embedding for embedding, label in seen if label == c]:
+                prototypes[c] = 0.9 * prototype + 0.1 * torch.stack(own).mean(0)
+    expected = F.normalize(network.eval()(images.double() / 255)) @ torch.stack(prototypes).T
+    torch.testing.assert_close(learner.scores(images), expected.detach())
