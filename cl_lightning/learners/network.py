@@ -1,6 +1,6 @@
 """The base of learners that train one network by gradient descent."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from cl_lightning.contract import InputSpec, Label
 from cl_lightning.data.intake import warn
 from cl_lightning.errors import UserError, check_choice, check_count, check_flag, check_number
+from cl_lightning.learners._descent import Descent
 from cl_lightning.learners._sizes import check_sizes
 from cl_lightning.learners.base import Learner, Step
 from cl_lightning.networks.augmentation import Augmentation
@@ -17,17 +18,12 @@ from cl_lightning.networks.averaging import MovingAverage
 from cl_lightning.networks.backbones import build_backbone, choose_backbone
 from cl_lightning.networks.encoding import FrozenEncoder
 from cl_lightning.networks.features import FeatureSpec
-from cl_lightning.networks.fused_sgd import FusedSGD
 from cl_lightning.networks.growing import resize_last_linear
 from cl_lightning.networks.preprocessing import Preprocessing, Standardisation
-from cl_lightning.runtime.ranks import can_shard, sharded_forward
 from cl_lightning.runtime.seeding import seeded
 
 _CLASSES_IF_UNKNOWN = 100
 _LARGEST_SCALED_INPUT = 50
-_STEP_METHODS = ("embed", "loss", "optimize", "backward", "configure_optimizers")
-_GRADIENT_HOOKS = ("on_before_backward", "on_after_backward", "on_before_optimizer_step")
-_PLAIN_MODULES = ("cl_lightning.", "pytorch_lightning.core.", "pytorch_lightning.callbacks.callback")
 
 
 class NetworkLearner(Learner):
@@ -86,25 +82,21 @@ class NetworkLearner(Learner):
         self._encoder_spec = (features,)  # in a tuple, a module is not registered twice
         self.output_size = 0
         self._compile = check_flag("compile", compile)
-        self._compiled: Callable[[Tensor], Tensor] | None = None
-        self._fused: FusedSGD | None = None
-        self._class_capacity = 1
-        self._sharded = self._fitting = False
-        self._left_out: dict[str, nn.Parameter] = {}
-        self._built_capacity = 1
+        self._descent: Descent | None = None
+        self._class_capacity = self._built_capacity = 1
 
     # For subclasses to call.
 
     def descend(self, x: Tensor, y: Tensor) -> Tensor:
         """`optimize(loss(embed(x), y))`, by a faster route where there is one. Returns the outputs."""
-        if self._fused is None:
+        if (descent := self._descent) is None or descent.fused is None:
             outputs = self.embed(x)
             self.optimize(self.loss(outputs, y))
             return outputs.detach()
-        outputs = self._fused.forward(self._training_inputs(x))
+        outputs = descent.fused.forward(self._training_inputs(x))
         loss, gradient = self._loss_and_gradient(outputs, y)
         self.watch_loss(loss)
-        self._fused.step(gradient, self.trainer.strategy.optimizers[0].param_groups[0]["lr"])
+        descent.fused.step(gradient, descent.lr)
         return outputs
 
     def embed(self, x: Tensor) -> Tensor:
@@ -113,7 +105,7 @@ class NetworkLearner(Learner):
         With several ranks each passes a part of the batch, where that is exact, and all get every row.
         """
         x = self._training_inputs(x)
-        return sharded_forward(self._train_pass, x) if self._sharded else self._train_pass(x)
+        return self.network(x) if self._descent is None else self._descent.forward(x)
 
     def infer(self, x: Tensor) -> Tensor:
         """The network's outputs for prediction, from the averaged weights if there are any."""
@@ -121,20 +113,10 @@ class NetworkLearner(Learner):
 
     def optimize(self, loss: Tensor) -> None:
         """One optimiser step down `loss`."""
-        strategy = self.trainer.strategy
-        optimizer = strategy.optimizers[0]
+        if self._descent is None:
+            raise UserError("optimize works only while a trainer fits the learner. Call it from learn.")
         self.watch_loss(loss)
-        self.manual_backward(loss)
-        for name, parameter in self._left_out.items():
-            if parameter.grad is not None:
-                raise UserError(
-                    f"The loss depends on {name}, which the optimiser does not hold, so it would never be "
-                    "trained. Include it in configure_optimizers, or freeze it with requires_grad_(False)."
-                )
-        strategy.optimizer_step(optimizer, closure=lambda: loss)
-        for group in optimizer.param_groups:
-            for parameter in group["params"]:
-                parameter.grad = None
+        self._descent.step(loss)
 
     # For subclasses to override.
 
@@ -176,24 +158,16 @@ class NetworkLearner(Learner):
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        self._fused, self._fitting = None, True
+        self._descent = Descent(self, self.network, self._compile)
         self._take_up_parameters()
-        synchronised = any(isinstance(module, nn.SyncBatchNorm) for module in self.network.modules())
-        self._sharded = self.trainer.world_size > 1 and can_shard(self.network, synchronised)
-        if self._compile:
-            mode = "reduce-overhead" if self.device.type == "cuda" else None
-            self._compiled = torch.compile(self.network.forward, mode=mode, dynamic=False)
-        elif FusedSGD.suits(self.network) and self._steps_plainly():
-            self._fused = FusedSGD(self.network)  # type: ignore[arg-type]
 
     def on_train_end(self) -> None:
         super().on_train_end()
-        self._compiled, self._fused, self._sharded, self._fitting = None, None, False, False
+        self._descent = None
 
     def _add_class(self, index: int) -> None:
         super()._add_class(index)
-        if self._fitting:
-            self._take_up_parameters()
+        self._take_up_parameters()
 
     def _to_optimise(self) -> list[nn.Parameter]:
         """The network's parameters, and the trainable ones of any modules that a subclass has added."""
@@ -201,16 +175,9 @@ class NetworkLearner(Learner):
         return list(dict.fromkeys([*self.network.parameters(), *others]))
 
     def _take_up_parameters(self) -> None:
-        """Give our optimiser any new parameters, and note those that a subclass's own does not hold."""
-        groups = [group for each in self.trainer.strategy.optimizers for group in each.param_groups]
-        if type(self).configure_optimizers is NetworkLearner.configure_optimizers:
-            groups[0]["params"] = self._to_optimise()
-        held = {parameter for group in groups for parameter in group["params"]}
-        self._left_out = {
-            name: parameter
-            for name, parameter in self.named_parameters()
-            if parameter.requires_grad and parameter not in held
-        }
+        if self._descent is not None:
+            optimiser_is_ours = type(self).configure_optimizers is NetworkLearner.configure_optimizers
+            self._descent.take_up(self._to_optimise() if optimiser_is_ours else None)
 
     def _build_preprocessing(self, inputs: InputSpec) -> InputSpec:
         (spec,) = self._encoder_spec
@@ -241,14 +208,6 @@ class NetworkLearner(Learner):
             _warn_if_unscaled(x)
         return super()._learn_batch(x, labels)
 
-    def _steps_plainly(self) -> bool:
-        """Whether nothing needs the gradients themselves: no other rank, no override and no callback."""
-        trainer: Any = self.trainer
-        methods = [getattr(self, name) for name in (*_STEP_METHODS, *_GRADIENT_HOOKS)]
-        methods += [getattr(callback, name) for callback in trainer.callbacks for name in _GRADIENT_HOOKS]
-        ours = all(method.__module__.startswith(_PLAIN_MODULES) for method in methods)
-        return ours and trainer.world_size == 1 and not self._mixed_precision
-
     def _loss_and_gradient(self, outputs: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         outputs = outputs.detach().requires_grad_()
         loss = self.loss(outputs, y)
@@ -258,18 +217,6 @@ class NetworkLearner(Learner):
         x = self.preprocess(x)
         return x if self.augment is None else self.augment(x)
 
-    def _train_pass(self, x: Tensor) -> Tensor:
-        network = self._compiled or self.network
-        if self._mixed_precision:
-            dtype = torch.bfloat16 if self.trainer.precision == "bf16-mixed" else torch.float16
-            # No cache: it would keep the weights from before an earlier iteration's step.
-            with torch.autocast(x.device.type, dtype, cache_enabled=False):
-                outputs = network(x).float()
-        else:
-            outputs = network(x)
-        # A CUDA graph writes its next result over this one.
-        return outputs if self._compiled is None else outputs.clone()
-
     def _finish_batch(self, step: Step) -> None:
         super()._finish_batch(step)
         if self.average is not None:
@@ -278,7 +225,7 @@ class NetworkLearner(Learner):
     # The output layer grows only here, before the optimiser and DDP take hold of it.
 
     def _prepare(self, inputs: InputSpec, labels: Sequence[Label] | None) -> None:
-        self._fitting = False  # a fit that failed had no end
+        self._descent = None  # a fit that failed had no end
         coming = len(self._vocabulary.unknown(labels or ()))
         least = self.max_classes or (_CLASSES_IF_UNKNOWN if labels is None else 1)
         self._class_capacity = max(self.num_classes + coming, least)

@@ -1,0 +1,92 @@
+"""How a network learner's passes and steps are carried out: fused, compiled, sharded or in low precision."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningModule
+from torch import Tensor, nn
+
+from cl_lightning.errors import UserError
+from cl_lightning.networks.fused_sgd import FusedSGD
+from cl_lightning.runtime.ranks import can_shard, sharded_forward
+
+_STEP_METHODS = ("embed", "loss", "optimize", "backward", "configure_optimizers")
+_GRADIENT_HOOKS = ("on_before_backward", "on_after_backward", "on_before_optimizer_step")
+_PLAIN_MODULES = ("cl_lightning.", "pytorch_lightning.core.", "pytorch_lightning.callbacks.callback")
+_LOW_PRECISION = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+
+
+class Descent:
+    """Lasts for one `fit`. Whichever route it takes, the step is the same up to rounding."""
+
+    def __init__(self, learner: LightningModule, network: nn.Module, compile: bool) -> None:
+        trainer = learner.trainer
+        self._learner, self._compile = learner, compile
+        self._dtype = _LOW_PRECISION.get(trainer.precision)
+        synchronised = any(isinstance(module, nn.SyncBatchNorm) for module in network.modules())
+        self._sharded = trainer.world_size > 1 and can_shard(network, synchronised)
+        self._network: Callable[[Tensor], Tensor] = network
+        self._left_out: dict[str, nn.Parameter] = {}
+        self.fused: FusedSGD | None = None
+        if compile:
+            mode = "reduce-overhead" if learner.device.type == "cuda" else None
+            self._network = torch.compile(network.forward, mode=mode, dynamic=False)
+        elif FusedSGD.suits(network) and self._dtype is None and _nobody_needs_gradients(learner):
+            self.fused = FusedSGD(network)  # type: ignore[arg-type]
+
+    @property
+    def lr(self) -> float:
+        return self._learner.trainer.strategy.optimizers[0].param_groups[0]["lr"]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return sharded_forward(self._pass, x) if self._sharded else self._pass(x)
+
+    def step(self, loss: Tensor) -> None:
+        strategy = self._learner.trainer.strategy
+        optimizer = strategy.optimizers[0]
+        self._learner.manual_backward(loss)
+        for name, parameter in self._left_out.items():
+            if parameter.grad is not None:
+                raise UserError(
+                    f"The loss depends on {name}, which the optimiser does not hold, so it would never be "
+                    "trained. Include it in configure_optimizers, or freeze it with requires_grad_(False)."
+                )
+        strategy.optimizer_step(optimizer, closure=lambda: loss)
+        for group in optimizer.param_groups:
+            for parameter in group["params"]:
+                parameter.grad = None
+
+    def take_up(self, parameters: list[nn.Parameter] | None) -> None:
+        """Give the optimiser these parameters; with None it keeps its own. Then note those that it lacks."""
+        groups = [
+            group
+            for optimizer in self._learner.trainer.strategy.optimizers
+            for group in optimizer.param_groups
+        ]
+        if parameters is not None:
+            groups[0]["params"] = parameters
+        held = {parameter for group in groups for parameter in group["params"]}
+        self._left_out = {
+            name: parameter
+            for name, parameter in self._learner.named_parameters()
+            if parameter.requires_grad and parameter not in held
+        }
+
+    def _pass(self, x: Tensor) -> Tensor:
+        if self._dtype is None:
+            outputs = self._network(x)
+        else:
+            # No cache: it would keep the weights from before an earlier iteration's step.
+            with torch.autocast(x.device.type, self._dtype, cache_enabled=False):
+                outputs = self._network(x).float()
+        # A CUDA graph writes its next result over this one.
+        return outputs.clone() if self._compile else outputs
+
+
+def _nobody_needs_gradients(learner: LightningModule) -> bool:
+    """Whether there is no other rank, and no override or callback that could look at them."""
+    trainer: Any = learner.trainer
+    methods = [getattr(learner, name) for name in (*_STEP_METHODS, *_GRADIENT_HOOKS)]
+    methods += [getattr(callback, name) for callback in trainer.callbacks for name in _GRADIENT_HOOKS]
+    return trainer.world_size == 1 and all(method.__module__.startswith(_PLAIN_MODULES) for method in methods)
