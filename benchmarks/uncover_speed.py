@@ -6,6 +6,7 @@ UNCOVER's cost comes in bursts, so this compares whole streams and not median st
 turns of 100 steps, each in a thread, so that a machine whose speed drifts slows both alike.
 """
 
+import statistics
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +20,7 @@ from cl_lightning.data.catalogue import load_source
 from cl_lightning.learners import CoPE, CoPEUncover
 from cl_lightning.scenarios import SplitScenario
 
-TURN = 100
+TURN, REPEATS = 100, 5
 
 
 class Turns(Callback):
@@ -54,11 +55,10 @@ def main() -> None:
 
     torch.set_num_threads(1)
     with ThreadPoolExecutor(2) as pool:
-        plain, ours = pool.map(step_milliseconds, (CoPE, CoPEUncover))
-    save(
-        "uncover_speed",
-        {"step_cpu_ms": {"cope": plain, "cope_uncover": ours}, "ratio": round(ours / plain, 3)},
-    )
+        times = [list(pool.map(step_milliseconds, (CoPE, CoPEUncover))) for _ in range(REPEATS)]
+    ratios = [round(ours / plain, 3) for plain, ours in times]
+    steps = dict(zip(("cope", "cope_uncover"), zip(*times, strict=True), strict=True))
+    save("uncover_speed", {"step_cpu_ms": steps, "ratios": ratios, "median_ratio": statistics.median(ratios)})
 
 
 if __name__ == "__main__":

@@ -57,8 +57,6 @@ class RevisionDetector(nn.Module):
         max_blur: The limit on `Region.blur`. Lower is more cautious.
     """
 
-    waiting_x: Tensor
-    waiting_y: Tensor
     recent: Tensor
     recent_y: Tensor
     recent_votes: Tensor
@@ -72,13 +70,14 @@ class RevisionDetector(nn.Module):
         self.window = check_count("window", window, at_least=max(3 * _BLOCK, self.min_evidence))
         self.max_separability = check_number("max_separability", max_separability, at_least=0.5)
         self.max_blur = check_number("max_blur", max_blur, at_least=0)
-        for name in ("waiting_x", "recent", "exemplars"):
+        for name in ("recent", "exemplars"):
             self.register_buffer(name, torch.empty(0))
-        for name in ("waiting_y", "recent_y", "recent_votes", "recent_arrivals", "exemplar_arrivals"):
+        for name in ("recent_y", "recent_votes", "recent_arrivals", "exemplar_arrivals"):
             self.register_buffer(name, torch.empty(0, dtype=torch.long))
+        self._waiting: list[tuple[Tensor, Tensor]] = []  # the batches that do not yet make a block
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # Buffers are replaced at every step, and nn.Module's checks on them add up to a tenth of the work.
+        # Buffers are replaced for every block, and nn.Module's checks on them add up to a tenth of the work.
         if name in self.__dict__.get("_buffers", ()):
             self._buffers[name] = value
         else:
@@ -91,18 +90,19 @@ class RevisionDetector(nn.Module):
 
         `last` says that no more samples are coming for now, so that nothing is left undecided.
         """
-        clock = memory.offered - len(self.waiting_y)
-        x, y = torch.cat([self.waiting_x.to(x), x]), torch.cat([self.waiting_y, y])
-        if len(y) < _BLOCK and not last:
-            self.waiting_x, self.waiting_y = x, y
+        self._waiting.append((x, y))
+        waiting = sum(classes.shape[0] for _, classes in self._waiting)
+        if waiting < _BLOCK and not last:
             return
-        self.waiting_x, self.waiting_y = x.new_empty(0), y.new_empty(0)
+        clock = memory.offered + len(y) - waiting
+        (x, y), self._waiting = self._joined(x.device), []
         if len(memory) == 0:
             return
-        blocks = max(1, len(y) // _BLOCK)
-        for block, rows in enumerate(np.array_split(np.arange(len(y)), blocks), start=1):
-            arrivals = clock + rows
-            yield from self._take_in(memory, take(x, rows), take(y, rows), arrivals, space)
+        blocks = max(1, waiting // _BLOCK)
+        parts = zip(x.tensor_split(blocks), y.tensor_split(blocks), strict=True)
+        for block, (block_x, block_y) in enumerate(parts, start=1):
+            arrivals, clock = np.arange(clock, clock + len(block_y)), clock + len(block_y)
+            yield from self._take_in(memory, block_x, block_y, arrivals, space)
             for old, new in self._suspects(math.inf if last and block == blocks else arrivals[-1]):
                 revision = self._examine(memory, old, new, space)
                 self.recent_votes[(self.recent_votes == old) & (self.recent_y == new)] = _NOBODY
@@ -111,13 +111,23 @@ class RevisionDetector(nn.Module):
 
     def remove_class(self, index: int) -> None:
         """Drop what is held on a class."""
-        waiting, recent = self.waiting_y != index, self.recent_y != index
-        self.waiting_x, self.waiting_y = self.waiting_x[waiting], self.waiting_y[waiting]
+        self._waiting = [(x[y != index], y[y != index]) for x, y in self._waiting]
+        recent = self.recent_y != index
         for name in _WINDOW:
             setattr(self, name, getattr(self, name)[recent])
         self.recent_votes[self.recent_votes == index] = _NOBODY
         self.exemplars.zero_()  # the descriptions of those that remain are made anew
         self.exemplar_arrivals.fill_(_NOBODY)
+
+    def get_extra_state(self) -> list[Tensor]:
+        return list(self._joined(torch.device("cpu"))) if self._waiting else []
+
+    def set_extra_state(self, state: list[Tensor]) -> None:
+        self._waiting = [(state[0], state[1])] if state else []
+
+    def _joined(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        x, y = (torch.cat([part.to(device) for part in parts]) for parts in zip(*self._waiting, strict=True))
+        return x, y
 
     @torch.no_grad()
     def _take_in(
@@ -145,7 +155,7 @@ class RevisionDetector(nn.Module):
     def _describe(self, memory: ReplayMemory, slots: np.ndarray, x: Tensor, space: Space) -> Tensor:
         """The features of `x`. Those of the exemplars in `slots` are brought up to date in the same pass."""
         known = self.exemplar_arrivals.cpu().numpy()
-        known = np.pad(known, (0, max(0, slots.max(initial=0) + 1 - len(known))), constant_values=_NOBODY)
+        known = np.concatenate([known, np.full(max(0, slots.max(initial=0) + 1 - len(known)), _NOBODY)])
         changed = slots[known[slots] != memory.arrivals(slots)]
         features = space.describe(torch.cat([x, memory.get(changed)[0].to(x)]))
         if (missing := len(known) - len(self.exemplars)) > 0:

@@ -145,7 +145,8 @@ def test_a_removed_label_leaves_the_window():
     learner = fit(CoPEUncover(**SMALL), revised_rows(), max_steps=28)
     index = learner.classes.index("y")
     learner.remove_label("y")
-    assert index not in torch.cat([learner.detector.recent_y, learner.detector.waiting_y])
+    _, waiting_y = learner.detector.get_extra_state()
+    assert index not in torch.cat([learner.detector.recent_y, waiting_y])
     assert not fit(learner, Scenario.from_tasks([rows({"a": "x"}, 20, 3)])).events
 
 
