@@ -136,6 +136,7 @@ def _settings(run: Results) -> dict[str, Any]:
     settings.pop("trainer.max_steps", None)  # what counts is where the run stopped
     return {
         **settings,
+        "trainer.precision": run.get("precision"),  # as Lightning spells it: 32 is 32-true
         "learner": run["learner"],
         "scenario": run["scenario"],
         "stopped_at_step": None if run["finished"] else run["steps"],
