@@ -1,11 +1,7 @@
 """Draw the README's picture from the recorded results: `python benchmarks/headline_picture.py`."""
 
-import hydra
 from matplotlib.figure import Figure
 from results_page import HERE, Recorded
-
-from cl_lightning.cli._conf import CONF_DIR
-from cl_lightning.cli._config import register_resolvers
 
 PICTURE = HERE.parent / "docs" / "images" / "headline.png"
 COLOURS = {
@@ -47,6 +43,4 @@ def draw(recorded: Recorded) -> Figure:
 
 
 if __name__ == "__main__":
-    register_resolvers()
-    with hydra.initialize_config_dir(str(CONF_DIR), version_base="1.3"):
-        draw(Recorded()).savefig(PICTURE, dpi=110)
+    draw(Recorded()).savefig(PICTURE, dpi=110)

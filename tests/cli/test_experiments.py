@@ -1,4 +1,7 @@
-import importlib.util
+import importlib
+import shutil
+import subprocess
+import sys
 from itertools import product
 
 import pytest
@@ -53,7 +56,20 @@ def test_the_iid_references_bring_their_stream():
     assert [(stream["iid"], stream["epochs"]) for stream in streams] == [(False, 1), (True, 1), (True, 50)]
 
 
-def test_the_results_page_is_what_the_recorded_results_give():
-    spec = importlib.util.spec_from_file_location("results_page", ROOT / "benchmarks/results_page.py")
-    spec.loader.exec_module(script := importlib.util.module_from_spec(spec))
+@pytest.mark.parametrize("script", sorted(file.stem for file in (ROOT / "benchmarks").glob("*.py")))
+def test_a_benchmark_still_finds_what_it_imports(script, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    assert importlib.import_module(script).__doc__
+
+
+def test_the_results_page_is_what_the_recorded_results_give(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    script = importlib.import_module("results_page")
     assert script.PAGE.read_text(encoding="utf-8") == script.page(), "Run benchmarks/results_page.py."
+
+
+def test_every_bar_of_the_readmes_picture_has_a_recorded_result(tmp_path):
+    (tmp_path / "docs/images").mkdir(parents=True)
+    shutil.copytree(ROOT / "benchmarks", tmp_path / "benchmarks")
+    subprocess.run([sys.executable, tmp_path / "benchmarks/headline_picture.py"], check=True)
+    assert (tmp_path / "docs/images/headline.png").read_bytes().startswith(b"\x89PNG")
