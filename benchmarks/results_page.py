@@ -75,8 +75,14 @@ class Recorded:
         ]
         if not fitting:
             return None
-        self.used.append(min(fitting, key=self._preference))
-        return self.used[-1]
+        best = min(fitting, key=self._preference)
+        if list(best.runs) != list(range(len(best.runs))):
+            raise ValueError(
+                f"{learner} on {scenario} has the seeds {list(best.runs)}, but the page counts seeds from 0. "
+                "Record the missing ones with the same settings."
+            )
+        self.used.append(best)
+        return best
 
     def show(self, cell: Cell | None, metric: str) -> str:
         if cell is None:

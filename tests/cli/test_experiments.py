@@ -68,6 +68,16 @@ def test_the_results_page_is_what_the_recorded_results_give(monkeypatch):
     assert script.PAGE.read_text(encoding="utf-8") == script.page(), "Run benchmarks/results_page.py."
 
 
+def test_the_results_page_refuses_a_cell_that_lacks_a_seed(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    recorded = importlib.import_module("results_page").Recorded()
+    cell = recorded.find("cope", "split_mnist")
+    recorded.cells = [cell]
+    del cell.runs[0]
+    with pytest.raises(ValueError, match="Record the missing ones"):
+        recorded.find("cope", "split_mnist")
+
+
 def test_every_bar_of_the_readmes_picture_has_a_recorded_result(tmp_path):
     (tmp_path / "docs/images").mkdir(parents=True)
     shutil.copytree(ROOT / "benchmarks", tmp_path / "benchmarks")
