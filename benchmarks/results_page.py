@@ -94,9 +94,14 @@ class Recorded:
             text += " " + "¹²³⁴⁵⁶⁷⁸⁹"[self.notes.index(note)]
         return text
 
-    def _preference(self, cell: Cell) -> tuple[int, bool, int]:
-        """The fewest cuts in training; then bfloat16, as in the other cells of CIFAR; then the most seeds."""
-        return len(self._departures(cell)), cell.settings["trainer.precision"] != BFLOAT16, -len(cell.runs)
+    def _preference(self, cell: Cell) -> tuple[int, bool, int, bool]:
+        """The fewest cuts; then bfloat16, as elsewhere on CIFAR; the most seeds; the default evaluation."""
+        return (
+            len(self._departures(cell)),
+            cell.settings["trainer.precision"] != BFLOAT16,
+            -len(cell.runs),
+            not cell.settings["evaluator.at_task_end"],
+        )
 
     @staticmethod
     def _is_cut(cell: Cell, key: str) -> bool:
