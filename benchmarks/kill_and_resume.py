@@ -21,7 +21,7 @@ from pathlib import Path
 import sklearn.datasets  # noqa: F401  (once here, in place of once in every process)
 import torch._dynamo  # noqa: F401
 
-import cl_lightning.cli._job  # noqa: F401
+import cl_lightning.runs._job  # noqa: F401
 from cl_lightning.cli import main as command_line
 from cl_lightning.runtime.checkpoints import read_checkpoint
 from cl_lightning.testing import assert_same_state

@@ -16,8 +16,8 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from cl_lightning.cli._conf import CONF_DIR
-from cl_lightning.cli._config import preset_of
+from cl_lightning.config._files import CONF_DIR
+from cl_lightning.config._resolve import preset_of
 from cl_lightning.reporting import _published as paper
 from cl_lightning.reporting._comparison import Cell, gather, paired_difference
 from cl_lightning.reporting._formats import markdown_table

@@ -44,7 +44,7 @@ def train(folder: Path, split: int, *settings: str) -> float:
         "evaluator.at_task_end=false",
         "checkpoint.at_task_end=false",
     ]
-    with contextlib.redirect_stdout(io.StringIO()), mock.patch("cl_lightning.cli._job.write_plots"):
+    with contextlib.redirect_stdout(io.StringIO()), mock.patch("cl_lightning.runs._job.write_plots"):
         main([*settings, *quiet, f"seed={split}", f"output_dir={folder / 'run'}"])
     return RunFolder(folder / "run").read_results()["accuracy"]
 

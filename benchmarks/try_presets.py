@@ -18,7 +18,7 @@ from omegaconf import OmegaConf
 from timing import RESULTS, save
 
 from cl_lightning.cli import main
-from cl_lightning.cli._conf import CONF_DIR, options_of
+from cl_lightning.config._files import CONF_DIR, options_of
 
 QUICK = (
     "trainer.max_steps=3 trainer.enable_progress_bar=false checkpoint.at_task_end=false "
@@ -50,7 +50,7 @@ def runs(preset: str, cell: dict[str, str]) -> bool:
     with (
         tempfile.TemporaryDirectory() as folder,
         contextlib.redirect_stdout(io.StringIO()),
-        mock.patch("cl_lightning.cli._job.write_plots"),
+        mock.patch("cl_lightning.runs._job.write_plots"),
     ):
         try:
             main(["-m", *settings, f"output_dir={folder}"])

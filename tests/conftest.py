@@ -31,3 +31,10 @@ def cli(tmp_path, monkeypatch, capsys):
         return SimpleNamespace(code=code, out=out, err=err)
 
     return run
+
+
+@pytest.fixture
+def no_plots(request, monkeypatch):
+    """Drawing takes longer than small runs do."""
+    if "plots" not in request.node.name:
+        monkeypatch.setattr("cl_lightning.runs._job.write_plots", lambda *arguments: None)

@@ -12,8 +12,8 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
-from cl_lightning.cli._config import Config, resolve
-from cl_lightning.cli._earlier_run import check_same_run
+from cl_lightning.config._earlier_run import check_same_run
+from cl_lightning.config._resolve import Config, resolve
 from cl_lightning.errors import UserError
 from cl_lightning.reporting import RunFolder
 from cl_lightning.reporting.tables import sweep_table
@@ -36,7 +36,7 @@ def run_job(composed: DictConfig) -> float | None:
         config = resolve(composed)
         results, note = _complete(config, run, side_by_side="joblib" in hydra.launcher._target_)
         if config["max_drop"] is not None:
-            from cl_lightning.cli._carry_on import check_drop
+            from cl_lightning.runs._carry_on import check_drop
 
             check_drop(config, results, run)
     except Exception as error:
@@ -66,7 +66,7 @@ def _complete(config: Config, run: RunFolder, side_by_side: bool) -> tuple[dict[
                 )
     import torch
 
-    from cl_lightning.cli._job import run_in
+    from cl_lightning.runs._job import run_in
 
     trainer = config["trainer"]
     trainer["enable_progress_bar"] &= not side_by_side
@@ -80,8 +80,8 @@ def _complete(config: Config, run: RunFolder, side_by_side: bool) -> tuple[dict[
 def _is_stale(config: Config, results: dict[str, Any]) -> bool:
     if (recorded := results["versions"].get("own_code")) is None:
         return False
-    from cl_lightning.cli._build import classes_of
-    from cl_lightning.cli._own_code import fingerprint
+    from cl_lightning.config._build import classes_of
+    from cl_lightning.runs._own_code import fingerprint
 
     return fingerprint(*classes_of(config)) != recorded
 

@@ -14,10 +14,10 @@ from omegaconf.errors import OmegaConfBaseException
 
 from cl_lightning._arguments import flatten
 from cl_lightning.cli import _sweep, exit_on_user_error
-from cl_lightning.cli._conf import CONF_DIR, options_of
-from cl_lightning.cli._config import register_resolvers, resolve
-from cl_lightning.cli._earlier_run import adopt_saved_settings
-from cl_lightning.cli._overrides import explain, quote_values
+from cl_lightning.config._earlier_run import adopt_saved_settings
+from cl_lightning.config._files import CONF_DIR, options_of
+from cl_lightning.config._overrides import explain, quote_values
+from cl_lightning.config._resolve import register_resolvers, resolve
 from cl_lightning.errors import UserError
 
 
@@ -27,7 +27,7 @@ def run_job(composed: DictConfig) -> float | None:
         return _sweep.run_job(composed)
     with exit_on_user_error():  # here, or Hydra would print a line of its own before the message
         config = resolve(composed)
-        from cl_lightning.cli._job import run_alone
+        from cl_lightning.runs._job import run_alone
 
         return run_alone(config)["validation_accuracy"]
 

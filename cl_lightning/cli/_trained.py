@@ -27,9 +27,9 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 def trained_learner(options: argparse.Namespace) -> "Learner":
     run = RunFolder.existing(options.run)
 
-    from cl_lightning.cli import _build
+    from cl_lightning.config import _build
     from cl_lightning.data.intake import warn
-    from cl_lightning.learners.base import rejection_threshold
+    from cl_lightning.learners.base.learner import rejection_threshold
 
     learner = _build.load_learner(run)[0]
     if not learner.classes:
@@ -45,7 +45,7 @@ def _held_out_scores(run: RunFolder, learner: "Learner") -> "Tensor":
     """The best scores on samples of known labels: those that the run kept, or else its scenario's."""
     import numpy as np
 
-    from cl_lightning.cli import _build
+    from cl_lightning.config import _build
     from cl_lightning.evaluation.held_out import read_held_out
 
     config = run.read_config()

@@ -26,8 +26,8 @@ def main(arguments: Sequence[str]) -> None:
         {key: value for key in ("labels", "split") if (value := getattr(options, key))}
     )
 
-    from cl_lightning.cli import _build
-    from cl_lightning.cli._job import names_of
+    from cl_lightning.config import _build
+    from cl_lightning.runs._job import names_of
     from cl_lightning.runtime.checkpoints import HEADER
 
     learner, checkpoint = _build.load_learner(run, config)

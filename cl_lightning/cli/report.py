@@ -54,7 +54,7 @@ def main(arguments: Sequence[str]) -> None:
     share = next((metric for metric in asked if metric in METRICS), None)
     compared = share or "accuracy"
 
-    from cl_lightning.cli._config import preset_of
+    from cl_lightning.config._resolve import preset_of
 
     tables = {_RESULTS: results_table(cells, asked or usual_metrics(cells), preset_of)}
     if differences := differences_table(cells, compared, options.baseline):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cl_lightning.cli._conf import CONF_DIR, options_of
+from cl_lightning.config._files import CONF_DIR, options_of
 from cl_lightning.reporting import RunFolder
 from cl_lightning.runtime.checkpoints import read_checkpoint
 from cl_lightning.testing import assert_same_state
@@ -185,7 +185,7 @@ def test_loggers_write_into_the_run_folder(cli, logger, pattern):
     [("resnet18", True, "bf16-mixed"), ("resnet18", False, "32-true"), ("mlp", True, "32-true")],
 )
 def test_bf16_is_the_default_only_where_it_pays(monkeypatch, network, native, precision):
-    from cl_lightning.cli import _build
+    from cl_lightning.config import _build
     from cl_lightning.contract import InputSpec
     from cl_lightning.learners import CoPE
 

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from cl_lightning.cli._build import build_learner
-from cl_lightning.cli._conf import options_of
+from cl_lightning.config._build import build_learner
+from cl_lightning.config._files import options_of
 from cl_lightning.learners import CoPE, Finetune
 from cl_lightning.testing import check_learner
 from support import compose

@@ -5,6 +5,7 @@ import pkgutil
 from pathlib import Path
 
 import pytest
+
 from releases.surface import arguments_of, config_keys, flags_of
 
 

@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 from cl_lightning.cli import main
-from cl_lightning.cli._config import preset_of
+from cl_lightning.config._resolve import preset_of
 from cl_lightning.reporting import RunFolder
 from cl_lightning.reporting._cell_plots import pooled_confusion, sweeps
 from cl_lightning.reporting._comparison import baselines, gather, paired_difference

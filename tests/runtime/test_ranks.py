@@ -1,7 +1,7 @@
 import pytest
-from runtime import two_ranks
 
 from cl_lightning.testing import assert_same_state
+from runtime import two_ranks
 from support import run_two_ranks
 
 pytestmark = pytest.mark.xdist_group("ranks")

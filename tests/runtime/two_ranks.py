@@ -9,8 +9,8 @@ from pytorch_lightning import Callback
 from torch import nn
 
 from cl_lightning import UserError
-from cl_lightning.cli._build import build_learner
-from cl_lightning.cli._conf import options_of
+from cl_lightning.config._build import build_learner
+from cl_lightning.config._files import options_of
 from cl_lightning.evaluation import Evaluator
 from cl_lightning.learners import CoPE
 from cl_lightning.runtime import Checkpointer, Interrupted

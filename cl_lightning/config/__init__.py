@@ -1,0 +1,1 @@
+"""Composing a config from conf/, and building objects from it."""

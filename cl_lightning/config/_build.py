@@ -1,0 +1,152 @@
+"""Objects from a resolved config."""
+
+import inspect
+import logging
+import shlex
+import warnings
+from pathlib import Path
+from typing import Any
+
+import hydra
+import torch
+from hydra.errors import InstantiationException
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.plugins.environments import SLURMEnvironment
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+
+from cl_lightning._arguments import keyword_defaults
+from cl_lightning.config._resolve import Config
+from cl_lightning.contract import InputSpec
+from cl_lightning.errors import UserError, suggestion
+from cl_lightning.evaluation import Evaluator
+from cl_lightning.learners import Learner, NetworkLearner
+from cl_lightning.networks.backbones import choose_backbone
+from cl_lightning.reporting import RunFolder
+from cl_lightning.runtime.checkpoints import read_checkpoint
+from cl_lightning.runtime.hardware import has_native_bf16
+from cl_lightning.runtime.seeding import seeded
+from cl_lightning.scenarios import Scenario
+
+
+def construct(cls: Any, section: str, arguments: dict[str, Any], **if_accepted: Any) -> Any:
+    """`cls(**arguments)`, with a message for a key that it lacks or needs. Keys like `_name_` are ours."""
+    accepted = keyword_defaults(cls)
+    arguments = {key: value for key, value in arguments.items() if not key.startswith("_")}
+    arguments = {**{key: value for key, value in if_accepted.items() if key in accepted}, **arguments}
+    for key in arguments.keys() - accepted.keys():
+        raise UserError(
+            f"There is no key {section}.{key}.{suggestion(key, accepted)} "
+            f"The keys are: {', '.join(accepted)}."
+        )
+    for key in accepted.keys() - arguments.keys():
+        if inspect.signature(cls.__init__).parameters.get(key) and accepted[key] is inspect.Parameter.empty:
+            raise UserError(f"{section}.{key} must be set. Add it to the command or the YAML file.")
+    return cls(**{key: _instantiate(value, f"{section}.{key}") for key, value in arguments.items()})
+
+
+def build_learner(config: Config) -> Learner:
+    with seeded(config["seed"], "own modules"):
+        return construct(
+            _target(config, "learner", Learner), "learner", config["learner"], seed=config["seed"]
+        )
+
+
+def only_edits_labels(config: Config) -> bool:
+    return bool(config["init_from"]) and "_target_" not in config["scenario"]
+
+
+def build_scenario(config: Config) -> Scenario:
+    if only_edits_labels(config):
+        raise UserError(
+            "This run only renamed or removed labels, and has no data of its own. "
+            "Use it with predict, export or init_from."
+        )
+    shared = {key: config[key] for key in ("seed", "data_dir")}
+    return construct(_target(config, "scenario", Scenario), "scenario", config["scenario"], **shared)
+
+
+def classes_of(config: Config) -> tuple[type, type]:
+    return _target(config, "learner", Learner), _target(config, "scenario", Scenario)
+
+
+def build_evaluator(config: Config) -> Evaluator:
+    return construct(Evaluator, "evaluator", config["evaluator"])
+
+
+def load_learner(run: RunFolder, config: Config | None = None) -> tuple[Learner, dict[str, Any]]:
+    """The learner in a run's checkpoint, under `config` or else the run's own; and the checkpoint."""
+    config = config or run.read_config()
+    if not run.checkpoint.exists():
+        raise UserError(
+            f"{run.path} has no checkpoint yet. Wait for the run to write last.ckpt, or resume it."
+        )
+    checkpoint, learner = read_checkpoint(run.checkpoint), build_learner(config)
+    if str(config["trainer"]["precision"]).startswith("64"):
+        learner.double()
+    learner.restore(checkpoint)
+    return learner, checkpoint
+
+
+def why_incomplete(run: RunFolder) -> str | None:
+    """A message, if `run` has a checkpoint but was interrupted or is still going."""
+    if run.results_file.exists() or not run.checkpoint.exists() or only_edits_labels(run.read_config()):
+        return None
+    return (
+        f"{run.path} has not ended, so its learner may have seen only part of its data. Wait for it, or "
+        f"finish it with resume={shlex.quote(str(run.path))}."
+    )
+
+
+def build_trainer(config: Config, folder: Path, callbacks: list[Callback]) -> Trainer:
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    # Advice on things that are meant: trainer=cpu beside a GPU, one task under Slurm.
+    warnings.filterwarnings("ignore", message=r".*(available but not used|`srun` command)")
+    options = {"enable_model_summary": False, "default_root_dir": folder, **config["trainer"]}
+    if options["precision"] == "auto":
+        options["precision"] = "32-true"
+    if SLURMEnvironment.detect():
+        # A requeued job resumes from last.ckpt; Lightning's own requeueing would save in mid-step.
+        options.setdefault("plugins", [SLURMEnvironment(auto_requeue=False)])
+    logger = config["logger"] and _instantiate({"save_dir": str(folder), **config["logger"]}, "logger")
+    try:
+        return construct(Trainer, "trainer", {**options, "logger": logger or False, "callbacks": callbacks})
+    except UserError:
+        raise
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        reason = " ".join(str(error).split()).rstrip(".")
+        raise UserError(
+            f"The trainer cannot be set up: {reason}. Check the trainer keys, or use trainer=cpu."
+        ) from None
+
+
+def choose_precision(learner: Learner, inputs: InputSpec, device: torch.device) -> str:
+    """bfloat16 for the ResNet where the hardware has it. An MLP at batch 10 would only pay for the casts."""
+    settings = learner.settings() if isinstance(learner, NetworkLearner) else {}
+    network = None if getattr(learner, "frozen_encoder", None) else settings.get("network")
+    is_resnet = isinstance(network, str) and choose_backbone(network, inputs.shape) == "resnet18"
+    return "bf16-mixed" if is_resnet and has_native_bf16(device) else "32-true"
+
+
+def _target(config: Config, section: str, base: type) -> type:
+    path = config[section].get("_target_")
+    logging.getLogger("hydra.utils").setLevel(logging.CRITICAL)
+    try:
+        cls = hydra.utils.get_class(path)
+    except (ImportError, ValueError, TypeError, AttributeError) as error:
+        raise UserError(
+            f"Cannot import the {section} {path!r} ({error.__cause__ or error}). Check _target_, and that "
+            "its module is installed or in the current folder."
+        ) from None
+    if not issubclass(cls, base):
+        raise UserError(f"{path} is not a {base.__name__}. Subclass cl_lightning's, or mend _target_.")
+    return cls
+
+
+def _instantiate(value: Any, key: str) -> Any:
+    if not (isinstance(value, dict) and "_target_" in value):
+        return value
+    try:
+        return hydra.utils.instantiate(value, _convert_="all")
+    except InstantiationException as error:
+        raise UserError(f"Cannot create {key}: {' '.join(str(error.__cause__ or error).split())}") from None

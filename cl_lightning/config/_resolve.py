@@ -1,0 +1,100 @@
+"""From Hydra's composed config to the plain, resolved one that a run folder keeps."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from cl_lightning._arguments import flatten
+from cl_lightning.config._files import CONF_DIR, options_of
+from cl_lightning.errors import UserError
+from cl_lightning.reporting import RunFolder
+
+Config = dict[str, Any]
+
+OWN_DATA = ("folder", "table")
+"""The families of scenarios that read the user's files."""
+
+_OUTSIDE_FOLDER_NAMES = ("output_dir", "data_dir", "threads", "logger", "checkpoint", "hydra")
+_MAX_FOLDER_NAME = 120
+
+
+def register_resolvers() -> None:
+    OmegaConf.register_new_resolver("tuned", _tuned, replace=True)
+    OmegaConf.register_new_resolver("job_folder", _job_folder, replace=True)
+    OmegaConf.register_new_resolver("either", lambda first, second: str(first or second), replace=True)
+
+
+def _tuned(default: Any, *, _node_: Any, _parent_: DictConfig, _root_: DictConfig) -> Any:
+    """`${tuned:default}`: the learner's `_tuned_` value for the scenario's family and source, or either."""
+    family, source = _root_.scenario.get("_family_"), _root_.scenario.get("source")
+    for profile in (f"{family}_{source}", str(source), str(family)):
+        values = _parent_.get("_tuned_", {}).get(profile, {})
+        if _node_._key() in values:
+            return values[_node_._key()]
+    return OmegaConf.create(default) if isinstance(default, list | dict) else default
+
+
+def _job_folder(overrides: Sequence[str]) -> str:
+    """A sweep job's folder is named for its settings, so that running the sweep again finds it."""
+    settings = ",".join(sorted(item for item in overrides if root_key(item) not in _OUTSIDE_FOLDER_NAMES))
+    name = re.sub(r"[^\w.,=+-]+", "_", settings, flags=re.ASCII)[:_MAX_FOLDER_NAME]
+    return (
+        name if name and name == settings else f"{name}-{hashlib.sha256(settings.encode()).hexdigest()[:8]}"
+    )
+
+
+def root_key(override: str) -> str:
+    """`learner` for `+learner.lr=0.1`."""
+    return re.split(r"[.=/@]", override.lstrip("+~"))[0]
+
+
+def resolve(composed: DictConfig) -> Config:
+    if missing := sorted(OmegaConf.missing_keys(composed)):
+        raise UserError(f"{' and '.join(missing)} must be set. Add {missing[0]}=... to the command.")
+    config: Any = OmegaConf.to_container(composed, resolve=True)
+    for table in ("_tuned_", "_scenario_"):
+        config["learner"].pop(table, None)
+    choices = HydraConfig.get().runtime.choices
+    for group in ("learner", "scenario"):
+        config[group] = {"_name_": choices[group], **config[group]}
+    if config["init_from"]:
+        config["init_from"] = RunFolder.containing(str(config["init_from"])).path
+    for key in ("data_dir", "init_from"):
+        config[key] = config[key] and str(Path(str(config[key])).expanduser().resolve())
+    if config["scenario"].get("_family_") in OWN_DATA:  # so that the run can be resumed from anywhere
+        for key in ("path", "test"):
+            if path := config["scenario"].get(key):
+                config["scenario"][key] = str(Path(str(path)).expanduser().absolute())
+    return config
+
+
+@cache
+def preset_of(learner: str, scenario: str) -> dict[str, Any]:
+    """The values that a built-in learner and scenario bring, under dotted keys; none for other names."""
+    if learner not in options_of("learner") or scenario not in options_of("scenario"):
+        return {}
+    register_resolvers()
+    with hydra.initialize_config_dir(str(CONF_DIR), version_base="1.3"):
+        composed = hydra.compose("config", [f"learner={learner}", f"scenario={scenario}"])
+    groups = {
+        group: OmegaConf.to_container(composed[group], resolve=True) for group in ("learner", "scenario")
+    }
+    return flatten(groups)
+
+
+def settings_of(config: Config) -> Config:
+    """What, besides the seed, decides a run's results. The rest only says where and how it is executed."""
+    sections = {name: dict(config[name]) for name in ("learner", "scenario", "evaluator")}
+    sections["learner"].pop("compile", None)
+    for key in ("download", "workers"):
+        sections["scenario"].pop(key, None)
+    edits = {key: config[key] for key in ("rename", "remove") if config.get(key)}
+    trainer = {key: config["trainer"].get(key) for key in ("precision", "max_steps")}
+    return {**sections, "trainer": trainer, "init_from": config["init_from"], **edits}

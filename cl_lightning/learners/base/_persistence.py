@@ -1,0 +1,144 @@
+"""The part of a learner that remembers how it was made, and checks checkpoints against that."""
+
+import inspect
+import os
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from pytorch_lightning import LightningModule
+from pytorch_lightning.trainer.states import TrainerFn
+
+from cl_lightning import __version__
+from cl_lightning._arguments import describe_changes, is_our_module, keyword_defaults, plain_arguments
+from cl_lightning.errors import UserError
+from cl_lightning.learners.base._losses import DIVERGENCE_ADVICE
+from cl_lightning.runtime.checkpoints import CHECKPOINT_FORMAT, HEADER, check_format, read_checkpoint
+from cl_lightning.runtime.stopwatch import Stopwatch
+
+_Self = TypeVar("_Self", bound="Persistent")
+_FREE_TO_CHANGE = {"compile"}
+
+
+class Persistent(LightningModule):
+    """Records the outermost constructor call, so that subclasses need no `save_hyperparameters`."""
+
+    seed: int
+    steps_seen: int
+    stopwatch: Stopwatch
+    _arguments: dict[str, Any]
+    _own_modules: list[str]
+
+    def __new__(cls: type[_Self], *args: Any, **kwargs: Any) -> _Self:
+        learner = super().__new__(cls)
+        positional = list(inspect.signature(cls.__init__).parameters)[1:]
+        given = {**dict(zip(positional, args, strict=False)), **kwargs}
+        arguments = plain_arguments(given)
+        # Past nn.Module's __setattr__, which is not usable before __init__.
+        vars(learner).update(_arguments=arguments, _own_modules=sorted(given.keys() - arguments.keys()))
+        return learner
+
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments, defaults included; modules and other objects are left out."""
+        settings = {**plain_arguments(keyword_defaults(type(self))), **self._arguments, "seed": self.seed}
+        return {name: value for name, value in settings.items() if name not in self._own_modules}
+
+    @property
+    def hparams(self) -> Any:
+        hparams = super().hparams
+        hparams.update(self.settings())
+        return hparams
+
+    @property
+    def hparams_initial(self) -> Any:
+        return self.hparams
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls: type[_Self], checkpoint_path: str | os.PathLike[str], map_location: Any = None, **kwargs: Any
+    ) -> _Self:
+        """The learner in a checkpoint, ready to predict or to `fit` on more data.
+
+        On a base class, such as `Learner`, it returns whichever subclass wrote the file. Keywords replace
+        saved arguments; a network of the user's own must be given again.
+        """
+        if not kwargs.pop("weights_only", True):
+            raise UserError("Checkpoints are only opened with weights_only=True. Leave the argument out.")
+        strict = kwargs.pop("strict", True)
+        checkpoint = read_checkpoint(checkpoint_path)
+        header = checkpoint[HEADER]
+        if (writer := _find_class(cls, header["module"], header["learner"])) is None:
+            raise UserError(
+                f"{checkpoint_path} holds a {header['learner']} of the module {header['module']}, which is "
+                f"no known {cls.__name__}. Import it, and call {header['learner']}.load_from_checkpoint."
+            )
+        if missing := [name for name in header["own_modules"] if name not in kwargs]:
+            raise UserError(
+                f"{checkpoint_path} was trained with your own {missing[0]}, of which only the weights are "
+                f"saved. Pass one of the same kind: load_from_checkpoint(path, {missing[0]}=...)."
+            )
+        learner = writer(**{**header["arguments"], **kwargs})
+        learner.seed = kwargs.get("seed", header["settings"]["seed"])
+        learner.restore(checkpoint, strict=strict)
+        return learner if map_location is None else learner.to(map_location)
+
+    def restore(self, checkpoint: dict[str, Any], strict: bool = True) -> None:
+        """Take on the state in a loaded checkpoint, keeping this learner's settings."""
+        self.on_load_checkpoint(checkpoint)
+        try:
+            self.load_state_dict(checkpoint["state_dict"], strict=strict)
+        except RuntimeError as error:
+            detail = " ".join(str(error).split())[:300]
+            raise UserError(
+                f"The checkpoint does not fit this learner; keep its networks' settings. {detail}"
+            ) from None
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if not all(parameter.isfinite().all() for parameter in self.parameters()):
+            raise UserError(f"The weights are not finite after step {self.steps_seen}. {DIVERGENCE_ADVICE}")
+        checkpoint[HEADER] = {
+            "format": CHECKPOINT_FORMAT,
+            "version": __version__,
+            "learner": type(self).__name__,
+            "module": type(self).__module__,
+            "arguments": self._arguments,
+            "own_modules": self._own_modules,
+            "settings": self.settings(),
+            "train_seconds": list(self.stopwatch.read()),
+            # Not under Lightning's key for it, the class's name: another class would start from zero unasked.
+            "stream": self.trainer.datamodule.stream_state(),  # type: ignore[attr-defined]
+        }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        check_format(checkpoint)
+        header = checkpoint[HEADER]
+        trainer = self._trainer
+        if trainer is not None and trainer.state.fn == TrainerFn.FITTING and not trainer.state.stopped:
+            before = {"the learner": header["learner"], **header["settings"]}
+            now = {"the learner": type(self).__name__, **self.settings()}
+            if changes := describe_changes(before, {key: now[key] for key in now.keys() - _FREE_TO_CHANGE}):
+                raise UserError(
+                    f"Cannot resume with other settings: {changes}. Keep them as they were, or carry on in "
+                    "a new run with init_from (in Python, load_from_checkpoint and then fit)."
+                )
+            trainer.datamodule.load_stream_state(header["stream"])  # type: ignore[attr-defined]
+        self.stopwatch = Stopwatch(*header["train_seconds"])
+
+
+def _find_class(base: type[_Self], module: str, name: str) -> type[_Self] | None:
+    """A class may have moved, as from a script to a module. But a user's class is never one of ours."""
+    namesakes = [
+        found
+        for found in dict.fromkeys(_family(base))
+        if found.__name__ == name and is_our_module(found.__module__) == is_our_module(module)
+    ]
+    if base in namesakes:
+        return base
+    if in_place := [found for found in namesakes if found.__module__ == module]:
+        return in_place[-1]  # a notebook may have defined it several times
+    return namesakes[0] if len(namesakes) == 1 else None
+
+
+def _family(cls: type[_Self]) -> Iterator[type[_Self]]:
+    yield cls
+    for subclass in cls.__subclasses__():
+        yield from _family(subclass)

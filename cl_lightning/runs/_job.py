@@ -1,0 +1,207 @@
+"""One run, from a resolved config to a finished run folder."""
+
+import shlex
+import sys
+from collections import Counter
+from contextlib import nullcontext, suppress
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import Trainer
+
+from cl_lightning._arguments import plain_arguments
+from cl_lightning.config import _build
+from cl_lightning.config._earlier_run import check_same_run
+from cl_lightning.config._resolve import Config, settings_of
+from cl_lightning.errors import UserError, check_count
+from cl_lightning.evaluation import Evaluator
+from cl_lightning.reporting import RunFolder
+from cl_lightning.reporting.changes import what_changed
+from cl_lightning.reporting.plots import write_plots
+from cl_lightning.reporting.summary import summarise
+from cl_lightning.reporting.wraps import WrapPictures
+from cl_lightning.runs import _carry_on
+from cl_lightning.runs._own_code import fingerprint
+from cl_lightning.runs._photo_features import leaves_features_open, pretrained_features
+from cl_lightning.runs._progress import StreamProgress
+from cl_lightning.runs._ranks import launch_ranks, must_launch_ranks, threads_per_rank
+from cl_lightning.runtime import Checkpointer, Interrupted
+from cl_lightning.runtime.hardware import describe_hardware, describe_versions
+from cl_lightning.scenarios import FolderScenario
+
+_NOT_SETTINGS = ("seed", "compile")
+
+
+def run_alone(config: Config) -> dict[str, Any]:
+    """A run that is not part of a sweep: choose its folder, train, and print the summary."""
+    if config["resume"]:
+        run = RunFolder.existing(config["resume"])
+        if config["output_dir"] and RunFolder(config["output_dir"]).path.resolve() != run.path.resolve():
+            raise UserError(
+                "A run resumes in its own folder. Leave output_dir out, or copy the folder first."
+            )
+        check_same_run(config, run)
+    else:
+        run = RunFolder(config["output_dir"] or _new_folder(config))
+    if _build.only_edits_labels(config) and not config["resume"]:
+        print(f"{what_changed(_carry_on.edit_labels(run, _for_folder(config)))}\nRun folder: {run.path}")
+        return {"validation_accuracy": None}
+    try:
+        results = run_in(run, config, may_continue=bool(config["resume"]))
+    finally:
+        with suppress(OSError):
+            run.path.rmdir()  # only if the run was refused before it wrote anything
+    if "learner" in results:
+        print(f"\n{summarise(results)}\nRun folder: {run.path}", flush=True)
+    _carry_on.check_drop(config, results, run)
+    return results
+
+
+def run_in(run: RunFolder, config: Config, may_continue: bool) -> dict[str, Any]:
+    """Train into `run`, from its checkpoint if `may_continue`. Only the first rank gets all the results."""
+    config = _for_folder(config)
+    job = Job(run, config)
+    leads = job.trainer.is_global_zero
+    with run.claimed() if leads else nullcontext():
+        if leads and run.has_progress and not may_continue:
+            raise UserError(
+                f"{run.path} holds another run. Choose a new output_dir, or continue that run with "
+                f"resume={shlex.quote(str(run.path))}."
+            )
+        job.check()
+        if leads:
+            run.write_config(config)
+        try:
+            if not must_launch_ranks(job.trainer):
+                return job.train()
+            launch_ranks(run, job.trainer)
+            return run.read_results() if leads else {"validation_accuracy": None}
+        except Interrupted:
+            if leads:
+                command = f"python -m cl_lightning resume={shlex.quote(str(run.path))}"
+                print(f"\nThe run was interrupted. Continue it with:\n  {command}", file=sys.stderr)
+            raise
+
+
+class Job:
+    """The learner, scenario and trainer of a config. Resolves its "auto" values in place."""
+
+    def __init__(self, run: RunFolder, config: Config) -> None:
+        self.run, self.config = run, config
+        check_count("seed", config["seed"])
+        self.evaluator = _build.build_evaluator(config)
+        self.scenario = _build.build_scenario(config)
+        if config["init_from"] and not run.checkpoint.exists():
+            self.learner = _carry_on.Inheritance(config).learner
+        else:
+            self.learner = _build.build_learner(config)
+        self.trainer = self._build_trainer()
+
+    def check(self) -> None:
+        """Load the data and put the learner to the scenario, so that bad input shows before any writing."""
+        config, learner = self.config, self.learner
+        _carry_on.check_carrying_on(config)
+        if self.run.checkpoint.exists():
+            self.learner = learner = _build.load_learner(self.run, config)[0]
+        may_choose_features = learner.inputs is None and leaves_features_open(config["learner"])
+        learner.meet(self.scenario)
+        assert learner.inputs is not None
+        if may_choose_features and isinstance(self.scenario, FolderScenario):
+            config["learner"]["features"] = pretrained_features(learner.inputs) or "auto"
+            self.learner = _build.build_learner(config)
+        if config["trainer"]["precision"] == "auto":
+            device = self.trainer.strategy.root_device
+            config["trainer"]["precision"] = _build.choose_precision(learner, learner.inputs, device)
+            self.trainer = self._build_trainer()
+        if config["threads"] is None:
+            config["threads"] = threads_per_rank(self.trainer)
+        check_count("threads", config["threads"], at_least=1)
+
+    def train(self) -> dict[str, Any]:
+        run, trainer, threads = self.run, self.trainer, torch.get_num_threads()
+        torch.set_num_threads(self.config["threads"])
+        try:
+            checkpoint = run.checkpoint.resolve() if run.checkpoint.exists() else None
+            trainer.fit(self.learner, datamodule=self.scenario, ckpt_path=checkpoint)
+            results = self._results()
+            if trainer.is_global_zero:
+                results.update(_carry_on.conclude(run, self.config, self.learner, self.scenario))
+        finally:
+            torch.set_num_threads(threads)
+        if not trainer.is_global_zero:
+            return {"validation_accuracy": results["validation_accuracy"]}
+        run.write_history(self.evaluator.history, list(self.learner.events))
+        write_plots(run.plots, results, self.evaluator.history)
+        run.write_results(results)  # last, as it marks the run as complete
+        return results
+
+    def _build_trainer(self) -> Trainer:
+        options = {"folder": self.run.path, "evaluator": self.evaluator, **self.config["checkpoint"]}
+        callbacks = [self.evaluator, _build.construct(_RunCheckpointer, "checkpoint", options)]
+        callbacks.append(WrapPictures(self.run.plots))
+        if self.config["trainer"]["enable_progress_bar"]:
+            callbacks.append(StreamProgress(self.evaluator))
+        return _build.build_trainer(self.config, self.run.path, callbacks)
+
+    def _results(self) -> dict[str, Any]:
+        learner, trainer, figures = self.learner, self.trainer, self.evaluator.results()
+        seconds, cpu_seconds = learner.stopwatch.read()
+        first_step = learner.steps_seen - figures["steps"]
+        settings = plain_arguments(settings_of(self.config))
+        # A YAML file of the user's may leave keys to the class's defaults.
+        defaults = {key: value for key, value in learner.settings().items() if key not in _NOT_SETTINGS}
+        settings["learner"] |= {
+            key: value for key, value in defaults.items() if key not in settings["learner"]
+        }
+        own_code = fingerprint(type(learner), type(self.scenario))
+        return {
+            **names_of(self.config),
+            **figures,
+            "train_seconds": seconds,
+            "train_cpu_seconds": cpu_seconds,
+            "event_counts": dict(
+                Counter(event["event"] for event in learner.events if event["step"] > first_step)
+            ),
+            "settings": settings,
+            "precision": trainer.precision,
+            "hardware": {**describe_hardware(trainer.strategy.root_device), "ranks": trainer.world_size},
+            "versions": describe_versions() | ({"own_code": own_code} if own_code else {}),
+        }
+
+
+class _RunCheckpointer(Checkpointer):
+    """Keeps the history files in step with the checkpoint."""
+
+    def __init__(self, evaluator: Evaluator, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._evaluator = evaluator
+
+    def save(self, trainer: Trainer) -> None:
+        super().save(trainer)
+        learner: Any = trainer.lightning_module
+        if trainer.is_global_zero:
+            run = RunFolder(self.path.parent)
+            with learner.stopwatch.paused():
+                run.results_file.unlink(missing_ok=True)  # those of an earlier stop no longer hold
+                run.write_history(self._evaluator.history, list(learner.events))
+
+
+def names_of(config: Config) -> dict[str, Any]:
+    return {
+        "learner": config["learner"]["_name_"],
+        "scenario": config["scenario"]["_name_"],
+        "seed": config["seed"],
+    }
+
+
+def _for_folder(config: Config) -> Config:
+    return {key: value for key, value in config.items() if key not in ("resume", "output_dir")}
+
+
+def _new_folder(config: Config) -> Path:
+    name = "{:%Y-%m-%d_%H-%M-%S}_{learner}_{scenario}".format(datetime.now(), **names_of(config))
+    candidates = (Path("runs") / (f"{name}_{number}" if number > 1 else name) for number in count(1))
+    return next(path for path in candidates if not path.exists())

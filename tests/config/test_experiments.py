@@ -1,0 +1,85 @@
+import importlib
+import shutil
+import subprocess
+import sys
+from itertools import product
+
+import pytest
+from omegaconf import OmegaConf
+
+from cl_lightning.config._files import CONF_DIR, options_of
+from cl_lightning.reporting import RunFolder
+from support import ROOT, compose
+
+
+@pytest.mark.parametrize("name", options_of("experiment"))
+def test_a_preset_names_only_what_exists(name):
+    params = OmegaConf.load(CONF_DIR / "experiment" / f"{name}.yaml").hydra.sweeper.params
+    grid = {key: str(values).split(",") for key, values in params.items()}
+    for group in {"learner", "scenario"} & grid.keys():
+        assert set(grid[group]) <= set(options_of(group))
+    last = [f"{key}={values[-1]}" for key, values in grid.items()]
+    assert compose(f"experiment={name}", *last)["seed"] == 4
+
+
+def test_a_grid_point_is_a_value_of_the_scenarios_own_source():
+    assert (
+        compose("experiment=buffer_curves", "scenario=split_cifar100", "grid.point=f")["learner"][
+            "memory_size"
+        ]
+        == 5000
+    )
+    assert (
+        compose("experiment=imbalanced_table", "scenario=imbalanced_cifar100", "grid.point=b")["scenario"][
+            "long_task"
+        ]
+        == 5
+    )
+
+
+def test_the_command_line_narrows_a_preset(cli):
+    small = [
+        "scenario=split_digits",
+        "scenario.samples_per_task=10",
+        "learner.hidden_sizes=[8]",
+        "trainer=cpu",
+    ]
+    assert cli("-m", "experiment=ppp_ablation", "seed=3", *small, "output_dir=sweep").code == 0
+    runs = [run.read_results() for run in RunFolder.below("sweep")]
+    assert {(run["seed"], run["settings"]["learner"]["pseudo_prototypes"]) for run in runs} == set(
+        product([3], [True, False])
+    )
+
+
+def test_the_iid_references_bring_their_stream():
+    streams = [compose(f"learner={name}")["scenario"] for name in ("finetune", "iid_online", "iid_offline")]
+    assert [(stream["iid"], stream["epochs"]) for stream in streams] == [(False, 1), (True, 1), (True, 50)]
+
+
+@pytest.mark.parametrize("script", sorted(file.stem for file in (ROOT / "benchmarks").glob("*.py")))
+def test_a_benchmark_still_finds_what_it_imports(script, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    assert importlib.import_module(script).__doc__
+
+
+def test_the_results_page_is_what_the_recorded_results_give(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    script = importlib.import_module("results_page")
+    assert script.PAGE.read_text(encoding="utf-8") == script.page(), "Run benchmarks/results_page.py."
+
+
+def test_the_results_page_refuses_a_cell_that_lacks_a_seed(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    recorded = importlib.import_module("results_page").Recorded()
+    cell = recorded.find("cope", "split_mnist")
+    recorded.cells = [cell]
+    del cell.runs[0]
+    with pytest.raises(ValueError, match="Record the missing ones"):
+        recorded.find("cope", "split_mnist")
+
+
+def test_every_bar_of_the_readmes_picture_has_a_recorded_result(tmp_path):
+    (tmp_path / "docs/images").mkdir(parents=True)
+    shutil.copytree(ROOT / "benchmarks", tmp_path / "benchmarks")
+    subprocess.run([sys.executable, tmp_path / "benchmarks/headline_picture.py"], check=True)
+    assert (tmp_path / "docs/images/headline.png").read_bytes().startswith(b"\x89PNG")

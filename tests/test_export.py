@@ -1,0 +1,87 @@
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from cl_lightning.data import load_source
+from cl_lightning.export import export_onnx
+from cl_lightning.learners import SLDA, CoPE, Ensgendel, EnsgendelPlus, Reservoir
+from cl_lightning.scenarios import Scenario
+from own_files import predicted, train
+from support import ROOT, fit
+
+pytestmark = pytest.mark.usefixtures("no_plots")
+
+runtime = pytest.importorskip("onnxruntime")
+pytest.importorskip("onnxscript")
+
+LEARNERS = {
+    "cope": lambda: CoPE(hidden_sizes=[32], momentum=0.5, ema_decay=0.5),
+    "reservoir": lambda: Reservoir(hidden_sizes=[32], features={"name": "random_filters", "filters": 4}),
+    "slda": lambda: SLDA(features={"name": "whitened_patches", "filters": 8, "kernel_size": 3}),
+    "ensgendel": lambda: Ensgendel(hidden_sizes=[16], rounds=1, max_epochs=3, wrap_samples=0),
+    "ensgendel_plus": lambda: EnsgendelPlus(rank=5, strict=True),
+}
+
+
+def session_of(file):
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return runtime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_the_export_answers_as_the_learner_does_and_holds_no_exemplar(tmp_path, name):
+    digits = load_source("digits").train
+
+    def task(labels, start):
+        rows = np.flatnonzero(np.isin(digits.subclasses, list(labels)))[start : start + 30 * len(labels)]
+        return [(digits.inputs[row], labels[digits.subclasses[row]]) for row in rows]
+
+    tasks = [task({0: "gone", 1: "猫", 2: "猫", 3: "=x"}, 0), task({2: "=x", 4: "4"}, 100)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        learner = fit(LEARNERS[name](), Scenario.from_tasks(tasks))
+    learner.remove_label("gone")
+    learner.calibrate_unknown(digits.inputs[-100:], 0.2)
+    export_onnx(learner, tmp_path / "model.onnx")
+    session, x = session_of(tmp_path / "model.onnx"), digits.inputs[-400:-100]
+    assert None in learner.predict(x) and len(set(learner.predict(x))) > 1
+    for size in (1, 2, 7, 300):
+        labels, best, scores = session.run(["label", "score", "scores"], {"x": x[:size].numpy()})
+        assert [label or None for label in labels] == learner.predict(x[:size])
+        np.testing.assert_allclose(scores, learner.scores(x[:size]), rtol=1e-3, atol=1e-3)
+        np.testing.assert_array_equal(best, scores.max(1))
+    assert json.loads(session.get_modelmeta().custom_metadata_map["labels"]) == learner.classes
+    assert [file.name for file in tmp_path.iterdir()] == ["model.onnx"]
+    content = (tmp_path / "model.onnx").read_bytes()
+    stored = [x for x, _ in tasks[0] + tasks[1]] + [x / 255 for x, _ in tasks[0] + tasks[1]]
+    stored += list(learner.memory.get(learner.memory.slots())[0]) if hasattr(learner, "memory") else []
+    assert not any(exemplar.numpy().tobytes() in content for exemplar in stored)
+    assert str(ROOT / "cl_lightning").encode() not in content
+
+
+def test_a_table_is_exported_with_its_scaling_and_its_categories(cli):
+    sizes = torch.randn(120, generator=torch.Generator().manual_seed(0)) * 50 + 1000
+    kinds = ["red", "grün", ""] * 40
+    rows = [
+        f"{kind},{size:.1f},{kind or 'none'} {size > 1000}\n" for kind, size in zip(kinds, sizes, strict=True)
+    ]
+    Path("data.csv").write_text("colour,size,label\n" + "".join(rows), encoding="utf-8")
+    Path("new.csv").write_text("size,colour\n900,red\n1100,grün\n,red\n1090,\n910,mauve\n", encoding="utf-8")
+    train(cli, "run", "scenario=table", "scenario.path=data.csv")
+    assert "must end in .onnx" in cli("export", "run", "run/last.ckpt").err
+    assert cli("export", "run", "model.onnx").code == 0
+    session, ours = session_of("model.onnx"), predicted(cli, "run", "new.csv")
+    inputs = {
+        "x": np.array([[900], [1100], [np.nan], [1090], [910]], np.float32),
+        "categories": np.array([["red"], ["grün"], ["red"], [""], ["mauve"]], object),
+    }
+    labels, scores = session.run(["label", "score"], inputs)
+    assert list(labels) == [row["label"] for row in ours]
+    assert list(labels[:2]) == ["red False", "grün True"]
+    assert list(scores) == pytest.approx([float(row["score"]) for row in ours], abs=1e-4)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["x_columns"]) == ["size"]
