@@ -10,6 +10,7 @@ from cl_lightning.errors import UserError, suggestion
 from cl_lightning.networks.features.base import FeatureMap
 from cl_lightning.networks.features.edges import Edges
 from cl_lightning.networks.features.frozen import Frozen, Pretrained
+from cl_lightning.networks.features.hugging_face import HuggingFace
 from cl_lightning.networks.features.random_filters import RandomFilters
 from cl_lightning.networks.features.simple import Identity, RandomProjection
 from cl_lightning.networks.features.whitened_patches import WhitenedPatches
@@ -19,6 +20,7 @@ __all__ = [
     "FeatureMap",
     "FeatureSpec",
     "Frozen",
+    "HuggingFace",
     "Identity",
     "Pretrained",
     "RandomFilters",
@@ -30,7 +32,7 @@ __all__ = [
 FeatureSpec = str | Mapping[str, Any] | nn.Module
 """A name, a mapping of "name" and that map's options, or a module."""
 
-_TIMM = "timm:"
+_TIMM, _HUGGING_FACE = "timm:", "hf:"
 _BY_NAME: dict[str, Callable[..., FeatureMap]] = {
     "identity": Identity,
     "random_projection": RandomProjection,
@@ -56,12 +58,15 @@ def build_features(spec: FeatureSpec, input_shape: Sequence[int]) -> FeatureMap:
     if isinstance(name, str) and name.startswith(_TIMM):
         factory: Callable[..., FeatureMap] = Pretrained
         arguments.append(name.removeprefix(_TIMM))
+    elif isinstance(name, str) and (name.startswith(_HUGGING_FACE) or "/" in name):
+        factory = HuggingFace
+        arguments.append(name.removeprefix(_HUGGING_FACE))
     elif isinstance(name, str) and name in _BY_NAME:
         factory = _BY_NAME[name]
     else:
         raise UserError(
-            f"features must be one of {', '.join(_BY_NAME)} and timm:MODEL, or a mapping with such a name; "
-            f"got {spec!r}.{suggestion(name, _BY_NAME)}"
+            f"features must be one of {', '.join(_BY_NAME)}, timm:MODEL and hf:MODEL, or a mapping with such "
+            f"a name; got {spec!r}.{suggestion(name, _BY_NAME)}"
         )
     known = list(inspect.signature(factory).parameters)[len(arguments) :]
     if unknown := [option for option in options if option not in known]:

@@ -22,7 +22,7 @@ class Frozen(FeatureMap):
         like = next(network.parameters(), torch.zeros(()))
         try:
             self.size = network(like.new_zeros(2, *input_shape))[0].numel()
-        except RuntimeError as error:
+        except (RuntimeError, ValueError) as error:
             raise UserError(
                 f"The features cannot take inputs of shape {list(input_shape)}: {error}"
             ) from None
@@ -35,7 +35,31 @@ class Frozen(FeatureMap):
         return self.network(x).reshape(-1, self.size)
 
 
-class Pretrained(Frozen):
+class ImageBackbone(Frozen):
+    """A network for colour images of one `size`, with what brings other images in [0, 1] into its form."""
+
+    mixing: Tensor
+    shift: Tensor
+
+    def __init__(
+        self, shape: tuple[int, int, int], network: nn.Module, size: tuple[int, int], mean: Any, std: Any
+    ) -> None:
+        super().__init__((3, *size), network)
+        self._shape, self._resized = shape, size
+        mean, std = (torch.tensor(values).expand(3)[:, None] for values in (mean, std))
+        self.register_buffer("mixing", _to_three_channels(shape[0]) / std, persistent=False)
+        self.register_buffer("shift", -mean / std, persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        height, width = self._resized
+        return in_chunks(self._features, x.reshape(-1, *self._shape), _PIXELS_PER_CHUNK // (height * width))
+
+    def _features(self, images: Tensor) -> Tensor:
+        images = (self.mixing @ images.flatten(2) + self.shift).unflatten(2, self._shape[1:])
+        return super().forward(resize(images, self._resized))
+
+
+class Pretrained(ImageBackbone):
     """The pooled features of a timm model, for images in [0, 1] of any size.
 
     The weights are fetched when they are first needed, so loading a checkpoint, which holds them, needs
@@ -49,9 +73,6 @@ class Pretrained(Frozen):
         weights: A file to take the weights from, in place of the model hub.
     """
 
-    mixing: Tensor
-    shift: Tensor
-
     def __init__(
         self, input_shape: Sequence[int], model: str, side: int | None = None, weights: str | None = None
     ) -> None:
@@ -61,21 +82,13 @@ class Pretrained(Frozen):
         network = _create(model, side)
         config = network.pretrained_cfg
         size = (side, side) if side else tuple(config["input_size"][1:])
-        super().__init__((3, *size), network.to(memory_format=torch.channels_last))
-        self._shape, self._resized = shape, size
+        network = network.to(memory_format=torch.channels_last)
+        super().__init__(shape, network, size, config["mean"], config["std"])
         self._source: tuple[str, int | None, str | None] | None = (model, side, weights)
-        mean, std = (torch.tensor(config[key]).view(3, 1) for key in ("mean", "std"))
-        self.register_buffer("mixing", _to_three_channels(shape[0]) / std, persistent=False)
-        self.register_buffer("shift", -mean / std, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
         self._fetch()
-        height, width = self._resized
-        return in_chunks(self._features, x.reshape(-1, *self._shape), _PIXELS_PER_CHUNK // (height * width))
-
-    def _features(self, images: Tensor) -> Tensor:
-        images = (self.mixing @ images.flatten(2) + self.shift).unflatten(2, self._shape[1:])
-        return super().forward(resize(images, self._resized))
+        return super().forward(x)
 
     def _fetch(self) -> None:
         if self._source is not None:
