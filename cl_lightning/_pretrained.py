@@ -59,8 +59,12 @@ def fingerprint_of(vectors: np.ndarray) -> list[float]:
     return (waves @ flat / (np.linalg.norm(flat) or 1)).round(5).tolist()
 
 
+def same_fingerprint(one: Sequence[float], other: Sequence[float]) -> bool:
+    return np.allclose(one, other, rtol=0, atol=_TOLERANCE)
+
+
 def check_fingerprint(name: str, found: Sequence[float], expected: Sequence[float]) -> None:
-    if not np.allclose(found, expected, rtol=0, atol=_TOLERANCE):
+    if not same_fingerprint(found, expected):
         raise UserError(
             f"The model {name} has changed: it gives other vectors than those that were learned. Put the "
             "earlier version back, or learn the data again from the start."

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from cl_lightning._pretrained import check_fingerprint, fetch, fingerprint_of
+from cl_lightning._pretrained import check_fingerprint, fetch, fingerprint_of, same_fingerprint
 from cl_lightning.errors import DataWarning, UserError
 
 __all__ = ["DEFAULT_TEXT_MODEL", "TextEncoder", "text_encoder"]
@@ -49,6 +49,8 @@ class TextEncoder(NamedTuple):
         """
         rows: dict[str, list[int]] = {}
         for row, text in enumerate(texts):
+            if not isinstance(text, str):
+                raise UserError(f"Text {row} is {text!r:.60}, which is not a string. Remove it, or pass ''.")
             if text := unicodedata.normalize("NFC", text.encode(errors="replace").decode().strip()):
                 rows.setdefault(text, []).append(row)
         vectors = np.zeros((len(texts), self.size), np.float32)
@@ -106,6 +108,27 @@ def are_texts(value: Any) -> bool:
     """Whether `value` is a list, an array or a pandas Series of strings."""
     flat = isinstance(value, list | tuple) or getattr(value, "ndim", None) == 1
     return flat and isinstance(next(iter(value), None), str)
+
+
+def encode_if_texts(x: Any, schema: Mapping[str, Any]) -> Any:
+    """The vectors of texts, from the text model in a learner's `schema`. Other inputs pass through."""
+    if isinstance(x, str):
+        raise UserError("Expected a batch of samples, and got one string. For a single text, pass [x].")
+    if not are_texts(x):
+        return x
+    if "text" not in schema or "columns" in schema:
+        raise UserError("The learner was not trained on plain texts. Pass inputs like those that it learned.")
+    return text_encoder(schema["text"]).encode(list(x))
+
+
+def check_same_text_model(learned: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+    """Refuse a schema whose texts were encoded otherwise than those that a learner knows."""
+    before, now = learned.get("text"), new.get("text")
+    if before and now and not same_fingerprint(before["fingerprint"], now["fingerprint"]):
+        raise UserError(
+            f"The learner knows the vectors of {before['name']}, and these texts were encoded by another "
+            f"model, {now['name']}. Leave text_model open, or start a new learner."
+        )
 
 
 class _Model:

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from cl_lightning import UserError, text
+from cl_lightning import Trainer, UserError, text
 from cl_lightning.errors import DataWarning
+from cl_lightning.learners import SLDA
 from cl_lightning.networks.features import build_features
+from cl_lightning.scenarios import Scenario
 from cl_lightning.text import text_encoder
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "where", "is", "my", "card", "new", "the", "fox"]
@@ -84,3 +86,27 @@ def test_an_image_model_gives_its_class_token_and_never_a_random_pooling_layer(t
     features = build_features(f"hf:{tmp_path}", (3, 16, 16))
     assert torch.allclose(features(images), model(2 * images - 1).last_hidden_state[:, 0], atol=1e-5)
     assert build_features({"name": str(tmp_path), "side": 32}, (9, 9))(torch.rand(2, 9, 9)).shape == (2, 16)
+
+
+@pytest.mark.parametrize(
+    "scenario_of", [lambda task, **k: Scenario.from_tasks([task], **k), Scenario.from_iterable]
+)
+def test_a_learner_takes_texts_from_python_and_keeps_to_its_text_model(scenario_of, tmp_path):
+    def fit(learner, scenario):
+        trainer = Trainer(
+            accelerator="cpu", logger=False, enable_checkpointing=False, enable_progress_bar=False
+        )
+        trainer.fit(learner, datamodule=scenario)
+        return trainer
+
+    monday = [(f"{word} number {n}", word) for n in range(8) for word in ("refund", "password")]
+    fit(SLDA(), scenario_of(monday, test=monday, text_model="hashed")).save_checkpoint(tmp_path / "a.ckpt")
+    learner = SLDA.load_from_checkpoint(tmp_path / "a.ckpt")
+    fit(learner, scenario_of([(f"delivery number {n}", "delivery") for n in range(8)]))
+    words = ["refund", "password", "delivery"]
+    assert learner.predict([f"{word} number 9" for word in words]) == words
+    with pytest.raises(UserError, match=r"pass \[x\]"):
+        learner.predict("a refund")
+    learner.inputs.schema["text"]["fingerprint"] = [0.0] * 8
+    with pytest.raises(UserError, match="encoded by another model"):
+        fit(learner, scenario_of(monday, text_model="hashed"))

@@ -10,6 +10,7 @@ from cl_lightning.contract import Label
 from cl_lightning.data.datasets import DatasetInputs, SampleChecker
 from cl_lightning.data.source import Samples, Source
 from cl_lightning.errors import UserError
+from cl_lightning.scenarios._texts import Texts
 from cl_lightning.scenarios.base import Scenario
 from cl_lightning.scenarios.task import TaskPlan
 
@@ -17,8 +18,11 @@ from cl_lightning.scenarios.task import TaskPlan
 class DatasetScenario(Scenario):
     """A label is a subclass. With a test set for each task, a label that recurs is a subclass in each."""
 
-    def __init__(self, tasks: Sequence[Sequence[Any]], test: Any, **options: Any) -> None:
+    def __init__(
+        self, tasks: Sequence[Sequence[Any]], test: Any, text_model: Any = "auto", **options: Any
+    ) -> None:
         super().__init__(**options)
+        self._texts = Texts(text_model)
         if not isinstance(tasks, list | tuple) or not tasks or _is_sample(tasks[0]):
             raise UserError("from_tasks takes a list of tasks. For a single task, pass [dataset].")
         self._tasks = {f"Task {number}": task for number, task in enumerate(tasks, 1)}
@@ -30,7 +34,11 @@ class DatasetScenario(Scenario):
 
     def load_source(self) -> Source:
         check = SampleChecker()
-        train, test = (DatasetInputs(part, check, self.seed) for part in (self._tasks, self._tests))
+        self._texts.keep_to(self.demand.inputs)
+        train, test = (
+            DatasetInputs({name: self._texts.in_dataset(one) for name, one in part.items()}, check, self.seed)
+            for part in (self._tasks, self._tests)
+        )
         present = [list(dict.fromkeys(labels)) for labels in train.labels]
         if self._test_per_task:
             present = [
@@ -64,7 +72,7 @@ class DatasetScenario(Scenario):
             twice = Counter(names).most_common(1)[0][0]
             raise UserError(f"The label {twice} occurs both as a number and as a string. Use one type.")
         untaught = {index: label for (_, label), index in subclasses.items() if index >= planned}
-        return Source(train_samples, test_samples, names, test_only_labels=untaught)
+        return Source(train_samples, test_samples, names, self._texts.schema, untaught)
 
     def plan_tasks(self, source: Source) -> list[TaskPlan]:
         return self._plans

@@ -13,6 +13,7 @@ from cl_lightning.data.source import Samples, Source, tensor_checksum
 from cl_lightning.errors import UserError
 from cl_lightning.runtime.seeding import seeded
 from cl_lightning.scenarios._stream import Stream
+from cl_lightning.scenarios._texts import Texts
 from cl_lightning.scenarios.base import Scenario
 from cl_lightning.scenarios.task import Task, TaskPlan
 
@@ -22,11 +23,13 @@ _END = object()
 class IterableScenario(Scenario):
     """One task of unknown length. Its source holds only the test set, with a subclass for each label."""
 
-    def __init__(self, samples: Iterable[Any], test: Sequence[Any] | None, *, batch_size: int) -> None:
+    def __init__(
+        self, samples: Iterable[Any], test: Sequence[Any] | None, *, batch_size: int, text_model: Any = "auto"
+    ) -> None:
         super().__init__(batch_size=batch_size, paradigm="data")
         self._samples, self._test = samples, test
         self._one_shot = isinstance(samples, Iterator)
-        self._check = SampleChecker()
+        self._check, self._texts = SampleChecker(), Texts(text_model)
         self._labels_seen: dict[Label, None] = {}
         self._used_checksum = 0
 
@@ -36,9 +39,8 @@ class IterableScenario(Scenario):
 
     def load_source(self) -> Source:
         x, first_label = self._peek()
-        test = DatasetInputs(
-            {} if self._test is None else {"The test set": self._test}, self._check, self.seed
-        )
+        tests = {} if self._test is None else {"The test set": self._texts.in_dataset(self._test)}
+        test = DatasetInputs(tests, self._check, self.seed)
         tested = list(chain.from_iterable(test.labels))
         self._subclass_of = {
             label: index for index, label in enumerate(dict.fromkeys([first_label, *tested]))
@@ -98,10 +100,13 @@ class IterableScenario(Scenario):
                 )
         if self._one_shot:
             self._samples = chain([first], iterator)
-        return self._check(first, "Sample 0")
+        self._texts.keep_to(self.demand.inputs)
+        return self._check(self._texts.encode([first])[0], "Sample 0")
 
     def _describe(self) -> tuple[InputSpec, None]:
-        return InputSpec.of(self.curriculum.source.train.read(np.zeros(1, np.int64))), None
+        return InputSpec.of(
+            self.curriculum.source.train.read(np.zeros(1, np.int64)), self._texts.schema
+        ), None
 
     def _make_stream(self) -> Stream:
         return Stream(lambda: islice(self._all_batches(), self.position.steps, None))
@@ -115,7 +120,7 @@ class IterableScenario(Scenario):
             steps += 1
             with seeded(self.seed, "read", steps):
                 ahead += islice(iterator, self.batch_size)
-            samples, ahead = ahead[: self.batch_size], ahead[self.batch_size :]
+            samples, ahead = self._texts.encode(ahead[: self.batch_size]), ahead[self.batch_size :]
             checked = [self._check(sample, f"Sample {count + row}") for row, sample in enumerate(samples)]
             count += len(samples)
             batch = torch.stack([x for x, _ in checked]), [label for _, label in checked]

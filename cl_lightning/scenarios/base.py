@@ -76,7 +76,8 @@ class Scenario(StreamDataModule):
     def from_tasks(tasks: Sequence[Sequence[Any]], test: Any = None, **options: Any) -> "Scenario":
         """A scenario from Datasets, or any sized sequences of `(x, label)`, one for each task.
 
-        `test` is one such sequence, or a list with one for each task. The options are `Scenario`'s.
+        `test` is one such sequence, or a list with one for each task. The options are `Scenario`'s,
+        and `text_model`, which encodes each `x` that is a string; see `cl_lightning.text.text_encoder`.
         """
         from cl_lightning.scenarios._datasets import DatasetScenario
 
@@ -84,12 +85,16 @@ class Scenario(StreamDataModule):
 
     @staticmethod
     def from_iterable(
-        samples: Iterable[Any], test: Sequence[Any] | None = None, *, batch_size: int = 10
+        samples: Iterable[Any],
+        test: Sequence[Any] | None = None,
+        *,
+        batch_size: int = 10,
+        text_model: Any = "auto",
     ) -> "Scenario":
         """A stream of `(x, label)` of unknown length, in the order given and without task boundaries."""
         from cl_lightning.scenarios._iterable import IterableScenario
 
-        return IterableScenario(samples, test, batch_size=batch_size)
+        return IterableScenario(samples, test, batch_size=batch_size, text_model=text_model)
 
     # For subclasses to write.
 

@@ -22,6 +22,7 @@ from cl_lightning.networks.growing import resize_buffers
 from cl_lightning.networks.preprocessing import Preprocessing, build_preprocessing
 from cl_lightning.runtime.seeding import seeded
 from cl_lightning.runtime.tensors import on_device, tensors_in
+from cl_lightning.text import check_same_text_model, encode_if_texts
 
 _log = logging.getLogger("cl_lightning.events")
 _MAX_EVENTS = 10_000
@@ -111,7 +112,7 @@ class Learner(Persistent, StreamModule):
         self.settle()
         if hasattr(x, "iloc") and x.ndim == 2 and self.inputs and "columns" in self.inputs.schema:
             x = read_frame(x, self.inputs.schema)
-        x = as_inputs(x)
+        x = as_inputs(encode_if_texts(x, self.inputs.schema if self.inputs else {}))
         if not self.classes or len(x) == 0:
             return torch.zeros(len(x), len(self.classes))
         self._check_batch(x)
@@ -203,6 +204,8 @@ class Learner(Persistent, StreamModule):
                 "The learner and these data do not both come from a table with named columns. "
                 "Keep to one kind of scenario, or start a new learner."
             )
+        else:
+            check_same_text_model(self.inputs.schema, inputs.schema)
         self.inputs = inputs
 
     def _learn_batch(self, x: Tensor, labels: list[Label]) -> Step:
