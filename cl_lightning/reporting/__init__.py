@@ -1,5 +1,14 @@
 """Run folders, and the summaries, tables and plots made from them."""
 
+from typing import TYPE_CHECKING
+
+from cl_lightning._lazy import lazy_exports
 from cl_lightning.reporting.run_folder import RunFolder
 
-__all__ = ["RunFolder"]
+if TYPE_CHECKING:
+    from cl_lightning.reporting._report import Report
+
+__all__ = ["Report", "RunFolder"]
+
+# A run should not wait for pandas.
+__getattr__ = lazy_exports(__name__, {"Report": "._report"})

@@ -1,8 +1,7 @@
-"""Plots that compare cells. Each function yields figures, to be saved before the next is drawn."""
+"""Plots that compare cells, to be drawn and saved within `house_style`."""
 
-import statistics
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import cycle, product
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -10,30 +9,97 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cl_lightning.reporting._comparison import Cell, grouped, varying_keys
+from cl_lightning.reporting._comparison import HISTORY, Cell, grouped, varying_keys
+from cl_lightning.reporting._names import Names
 from cl_lightning.reporting.plots import draw_confusion, draw_shares, draw_task_matrix
-from cl_lightning.reporting.tables import METRICS, spell
+from cl_lightning.reporting.tables import METRICS, spell, unit_factor, variant_names
 
-HISTORY = "history"
-"""The key under which a run's results may carry the rows of its metrics.csv."""
+_COST_AXES = {"train_seconds": "training time (s)", "memory_bytes": "memory (MB)"}
+_LINES = ("-", "--", ":", "-.")
+_MARKERS = "os^Dv<>PXph*"
 
 
-def over_the_stream(cells: Sequence[Cell], names: Mapping[Cell, str]) -> Iterator[Figure]:
+class Palette:
+    """Gives each learner of a report one name and one colour, in all of its figures."""
+
+    def __init__(self, cells: Sequence[Cell], names: Names) -> None:
+        self.names = names
+        learners = sorted({cell.learner for cell in cells})
+        self._places = {learner: place for place, learner in enumerate(learners)}
+        paired, further = (
+            [matplotlib.colormaps[name](index) for index in range(20)] for name in ("tab20", "tab20b")
+        )
+        self._colours = [*paired[::2], *paired[1::2], *further]
+
+    def styles(self, lines: Iterable[tuple[Cell, str]]) -> Iterator[dict[str, Any]]:
+        """For each (cell, variant) of one figure. A learner's variants differ in line and marker."""
+        drawn: Counter[str] = Counter()
+        for cell, variant in lines:
+            place, earlier = self._places[cell.learner], drawn[cell.learner]
+            drawn[cell.learner] += 1
+            yield {
+                "label": f"{self.names.learner(cell)} {variant}".strip(),
+                "color": self._colours[place % len(self._colours)],
+                "linestyle": _LINES[earlier % len(_LINES)],
+                "marker": _MARKERS[(place + earlier) % len(_MARKERS)],
+                "markersize": 4,
+            }
+
+
+def comparisons(cells: Sequence[Cell], metric: str | None, palette: Palette) -> Iterator[tuple[str, Figure]]:
+    """The figures that compare the cells of one scenario, each with a word for its file's name."""
+    # Values are picked off a sweep's plot, and should not be picked by the test data.
+    validated = all(cell.mean("validation_accuracy") is not None for cell in cells)
+    swept = sweeps(cells, metric or ("validation_accuracy" if validated else "accuracy"), palette)
+    yield from ((f"sweep{number}", figure) for number, figure in enumerate(swept, 1))
+    variants = variant_names(cells)
+    styles = dict(zip(cells, palette.styles((cell, variants[cell]) for cell in cells), strict=True))
+    title = palette.names.scenario(cells[0])
+    yield from _over_the_stream(styles, title)
+    yield from _against_costs(styles, metric or "accuracy", title)
+
+
+def _over_the_stream(styles: Mapping[Cell, dict[str, Any]], title: str) -> Iterator[tuple[str, Figure]]:
     """Accuracy, and that of the tracked subclass, as the mean over seeds with a band from worst to best."""
-    tracked = next(iter(cells[0].runs.values()))["tracked_subclass"]
-    of_all = all(cell.settings.get("evaluator.concepts") == "all" for cell in cells)
-    overall = "all subclasses" if of_all else "the subclasses seen so far"
-    for key, title in (("accuracy", overall), ("tracked_accuracy", f"tracked subclass {tracked}")):
+    tracked = next(iter(next(iter(styles)).runs.values()))["tracked_subclass"]
+    of_all = all(cell.settings.get("evaluator.concepts") == "all" for cell in styles)
+    overall = "all data" if of_all else "what was taught so far"
+    for key, scope in (("accuracy", overall), ("tracked_accuracy", f"subclass {tracked}")):
         figure, axes = _figure()
-        for cell, style in zip(cells, _styles(), strict=False):
+        for cell, style in styles.items():
             histories = [run[HISTORY] for run in cell.runs.values() if len(run.get(HISTORY, ())) > 1]
             if any(row[key] is not None for history in histories for row in history):
-                _draw_band(axes, *_on_one_axis(histories, key), label=names[cell], **style)
+                _draw_band(axes, *_on_one_axis(histories, key), style)
         if axes.lines:
             axes.set(
-                title=f"{title}\n(band: worst to best seed)", xlabel="samples seen", ylabel="accuracy (%)"
+                title=f"{title} (band: worst to best seed)",
+                xlabel="samples seen",
+                ylabel=f"accuracy on {scope} (%)",
             )
-            yield _with_legend(figure, axes)
+            yield key, _with_legend(figure, axes)
+
+
+def _against_costs(
+    styles: Mapping[Cell, dict[str, Any]], metric: str, title: str
+) -> Iterator[tuple[str, Figure]]:
+    """`metric` against training time, and against memory."""
+    cells = [cell for cell in styles if all(cell.mean(key) is not None for key in (metric, *_COST_AXES))]
+    if len(cells) < 2:
+        return
+    figure = Figure(figsize=(6.4, 2.8), dpi=120)
+    panels = figure.subplots(1, 2, sharey=True, gridspec_kw={"wspace": 0.08})
+    for axes, (cost, label) in zip(panels, _COST_AXES.items(), strict=True):
+        costs = [unit_factor(cost) * (cell.mean(cost) or 0) for cell in cells]
+        for cell, spent in zip(cells, costs, strict=True):
+            style = {**styles[cell], "linestyle": "", "markersize": 6}
+            axes.errorbar(spent, *_in_percent(cell, metric), capsize=2, **style)
+        if 0 < 30 * min(costs) < max(costs):
+            axes.set(xlabel=label, xscale="log")
+        else:
+            axes.set(xlabel=label, xlim=(0, 1.1 * max(costs) or 1))
+    panels[0].set_ylabel(_axis_name(cells, metric))
+    panels[0].set_title(f"{title} (bars: standard deviation over seeds)", loc="left")
+    yield "cost", _with_legend(figure, panels[1])
 
 
 def final_state(cell: Cell) -> Iterator[Figure]:
@@ -65,7 +131,7 @@ def pooled_confusion(confusions: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return {**confusions[0], "answers": answers, "counts": counts}
 
 
-def sweeps(cells: Sequence[Cell], metric: str) -> Iterator[Figure]:
+def sweeps(cells: Sequence[Cell], metric: str, palette: Palette) -> Iterator[Figure]:
     """For the cells of one scenario: a curve where a learner varies one number, a heat map where two."""
     curves: dict[str, list[tuple[str, list[Cell]]]] = {}
     for alike in grouped(
@@ -77,29 +143,23 @@ def sweeps(cells: Sequence[Cell], metric: str) -> Iterator[Figure]:
         ]
         others = [key for key in keys if key not in swept]
         for sweep in grouped(alike, lambda cell: spell(cell.settings, others)):  # noqa: B023
-            name, varied = (
-                f"{sweep[0].learner} {spell(sweep[0].settings, others)}".strip(),
-                varying_keys(sweep),
-            )
+            variant, varied = spell(sweep[0].settings, others), varying_keys(sweep)
             if len(varied) == 1:
-                curves.setdefault(varied[0], []).append((name, sweep))
+                curves.setdefault(varied[0], []).append((variant, sweep))
             elif varied:
-                yield _heat_map(name, sweep, varied, metric)
+                yield _heat_map(f"{palette.names.learner(sweep[0])} {variant}".strip(), sweep, varied, metric)
     for key, lines in curves.items():
-        yield _curves(key, lines, metric)
+        yield _curves(key, lines, metric, palette)
 
 
-def _curves(key: str, lines: Sequence[tuple[str, Sequence[Cell]]], metric: str) -> Figure:
+def _curves(key: str, lines: Sequence[tuple[str, Sequence[Cell]]], metric: str, palette: Palette) -> Figure:
     figure, axes = _figure()
     # Evenly spaced: the values of a sweep are seldom on one scale (0.1, 0.9, 0.95, 0.99).
     ticks = sorted({cell.settings[key] for _, sweep in lines for cell in sweep})
-    for (name, sweep), style in zip(lines, _styles(), strict=False):
-        points = sorted(
-            (ticks.index(cell.settings[key]), 100 * np.array(cell.values(metric))) for cell in sweep
-        )
-        spreads = [statistics.stdev(values) if len(values) > 1 else 0 for _, values in points]
-        places, means = [place for place, _ in points], [values.mean() for _, values in points]
-        axes.errorbar(places, means, spreads, marker="o", capsize=3, label=name, **style)
+    styles = palette.styles((sweep[0], variant) for variant, sweep in lines)
+    for (_, sweep), style in zip(lines, styles, strict=True):
+        points = sorted((ticks.index(cell.settings[key]), *_in_percent(cell, metric)) for cell in sweep)
+        axes.errorbar(*np.array(points).T, capsize=3, **style)
     axes.set_xticks(range(len(ticks)), [f"{tick:g}" for tick in ticks])
     axes.set(
         xlabel=key, ylabel=_axis_name(lines[0][1], metric), title="mean and standard deviation over seeds"
@@ -129,17 +189,16 @@ def _on_one_axis(histories: Sequence[list[dict[str, Any]]], key: str) -> tuple[n
     return lines[0][0], 100 * np.array([np.interp(lines[0][0], *line) for line in lines])
 
 
-def _draw_band(axes: Axes, samples: np.ndarray, values: np.ndarray, **style: Any) -> None:
-    axes.plot(samples, values.mean(0), marker="." if len(samples) < 40 else None, **style)
+def _in_percent(cell: Cell, metric: str) -> tuple[float, float]:
+    return 100 * (cell.mean(metric) or 0), 100 * (cell.spread(metric) or 0)
+
+
+def _draw_band(axes: Axes, samples: np.ndarray, values: np.ndarray, style: dict[str, Any]) -> None:
+    axes.plot(samples, values.mean(0), markevery=max(1, len(samples) // 20), **style)
     axes.fill_between(samples, values.min(0), values.max(0), color=style["color"], alpha=0.15, linewidth=0)
 
 
-def _styles() -> Iterator[dict[str, Any]]:
-    colours = [matplotlib.colormaps["tab10"](index) for index in range(10)]
-    return cycle({"linestyle": line, "color": colour} for line, colour in product(("-", "--", ":"), colours))
-
-
-def _figure(size: tuple[float, float] = (5.6, 3.6)) -> tuple[Figure, Axes]:
+def _figure(size: tuple[float, float] = (4.8, 3.2)) -> tuple[Figure, Axes]:
     figure = Figure(figsize=size, dpi=120)
     return figure, figure.subplots()
 

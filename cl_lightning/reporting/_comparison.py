@@ -13,6 +13,9 @@ from cl_lightning._arguments import flatten
 Results = dict[str, Any]
 """The contents of a run's `results.json`."""
 
+HISTORY = "history"
+"""The key under which a run's results may carry the rows of its metrics.csv."""
+
 _STREAM_PREFIXES = ("scenario", "evaluator.split", "evaluator.labels", "stopped_at_step", "init_from")
 _IID_REFERENCES = ("iid_online", "iid_offline")
 _IN_ORDER = {"scenario.iid": False, "scenario.epochs": 1}
@@ -44,8 +47,15 @@ class Cell:
     @property
     def stream_settings(self) -> dict[str, Any]:
         """The iid references reorder the stream by their nature, and stay comparable with those on it."""
-        shared = {key: value for key, value in self.settings.items() if key.startswith(_STREAM_PREFIXES)}
-        return shared | (_IN_ORDER if self.learner in _IID_REFERENCES else {})
+        # A key that is null equals one that a run of an earlier release does not have.
+        given = {key: value for key, value in self.settings.items() if value is not None}
+        shared = {key: value for key, value in given.items() if key.startswith(_STREAM_PREFIXES)}
+        return shared | (_IN_ORDER if self.is_reference else {})
+
+    @property
+    def is_reference(self) -> bool:
+        """Whether the learner sees all tasks shuffled together, as an upper bound and not as a rival."""
+        return self.learner in _IID_REFERENCES
 
     def values(self, metric: str) -> list[float | None]:
         return [run.get(metric) for run in self.runs.values()]
@@ -54,6 +64,11 @@ class Cell:
         """None unless every seed has the figure."""
         values: list[Any] = self.values(metric)
         return None if None in values else statistics.fmean(values)
+
+    def spread(self, metric: str) -> float | None:
+        """The sample standard deviation over seeds; None unless there are several and all have the figure."""
+        values: list[Any] = self.values(metric)
+        return None if None in values or len(values) < 2 else statistics.stdev(values)
 
 
 class Difference(NamedTuple):

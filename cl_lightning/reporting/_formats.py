@@ -29,10 +29,13 @@ def markdown_table(rows: Rows) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *body])
 
 
+def latex_text(text: str) -> str:
+    return printable(text).translate(str.maketrans(_LATEX))
+
+
 def latex_table(rows: Rows) -> str:
     """Needs the booktabs package."""
-    escapes = str.maketrans(_LATEX)
-    header, *body = (" & ".join(printable(cell).translate(escapes) for cell in row) + r" \\" for row in rows)
+    header, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in rows)
     start = rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}"
     return "\n".join([start, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
 

@@ -7,11 +7,10 @@ from html import escape
 
 from matplotlib.figure import Figure
 
-from cl_lightning.reporting._cell_plots import final_state, over_the_stream, sweeps
-from cl_lightning.reporting._comparison import Cell, grouped
-from cl_lightning.reporting._formats import html_table
-from cl_lightning.reporting.plots import house_style
-from cl_lightning.reporting.tables import Table, variant_names
+from cl_lightning.reporting._cell_plots import final_state
+from cl_lightning.reporting._comparison import Cell
+from cl_lightning.reporting._formats import Rows, html_table
+from cl_lightning.reporting.tables import cell_names
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; margin: 2rem auto; padding: 0 1.5rem; max-width: 90rem;
@@ -30,12 +29,9 @@ nav a { margin-right: 1rem }
 _MAX_UNFOLDED = 3
 
 
-def report_page(
-    cells: Sequence[Cell], tables: Mapping[str, Table], notes: Sequence[str], metric: str | None
-) -> str:
-    """`tables` by their titles, then each scenario's plots. Sweeps show `metric`, if one is given."""
-    scenarios = grouped(cells, lambda cell: cell.scenario)
-    links = (f'<a href="#s{place}">{escape(group[0].scenario)}</a>' for place, group in enumerate(scenarios))
+def report_page(tables: Mapping[str, Rows], notes: Sequence[str], plots: Mapping[str, str]) -> str:
+    """`tables` by their titles, and then under each scenario's name what `scenario_plots` gave for it."""
+    links = (f'<a href="#s{place}">{escape(scenario)}</a>' for place, scenario in enumerate(plots))
     parts = [
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -46,19 +42,21 @@ def report_page(
             f'<h2>{escape(title)}</h2>\n<div class="scroll">{html_table(rows)}</div>'
             for title, rows in tables.items()
         ),
+        *(
+            f'<h2 id="s{place}">{escape(scenario)}</h2>\n{images}'
+            for place, (scenario, images) in enumerate(plots.items())
+        ),
     ]
-    with house_style():
-        for place, group in enumerate(scenarios):
-            parts += [f'<h2 id="s{place}">{escape(group[0].scenario)}</h2>', *_scenario(group, metric)]
     return "\n".join([*parts, "</html>\n"])
 
 
-def _scenario(cells: Sequence[Cell], metric: str | None) -> Iterator[str]:
-    names = {cell: f"{cell.learner} {variant}".strip() for cell, variant in variant_names(cells).items()}
-    # Values are picked off such a plot, and should not be picked by the test data.
-    validated = all(cell.mean("validation_accuracy") is not None for cell in cells)
-    yield _images(sweeps(cells, metric or ("validation_accuracy" if validated else "accuracy")))
-    yield _images(over_the_stream(cells, names))
+def scenario_plots(cells: Sequence[Cell], comparisons: Iterable[Figure]) -> str:
+    """The figures that compare a scenario's cells, and then each cell in detail."""
+    return "\n".join([_images(comparisons), *_details(cells)])
+
+
+def _details(cells: Sequence[Cell]) -> Iterator[str]:
+    names = cell_names(cells)
     for cell in cells:
         if images := _images(final_state(cell)):
             unfolded = " open" if len(cells) <= _MAX_UNFOLDED else ""
@@ -72,5 +70,6 @@ def _images(figures: Iterable[Figure]) -> str:
         png = io.BytesIO()
         figure.savefig(png, format="png", bbox_inches="tight")
         data = base64.b64encode(png.getvalue()).decode()
-        tags.append(f'<img alt="{escape(figure.axes[0].get_title())}" src="data:image/png;base64,{data}">')
+        title = figure.axes[0].get_title() or figure.axes[0].get_title("left")
+        tags.append(f'<img alt="{escape(title)}" src="data:image/png;base64,{data}">')
     return "\n".join(tags)

@@ -19,6 +19,8 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "font.size": 9,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "svg.hashsalt": "cl_lightning",  # so that the same results give the same file
 }
 _MAX_NAMED = 20
 _MAX_ANNOTATED = 12

@@ -1,22 +1,12 @@
-"""Tables of mean and spread over seeds, as rows of text with a header."""
+"""The figures that a table can show, the words that name a setting, and the table that ends a sweep."""
 
 import json
 import statistics
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from cl_lightning.reporting._comparison import (
-    Cell,
-    Results,
-    baselines,
-    gather,
-    paired_difference,
-    telling_keys,
-)
-from cl_lightning.reporting._published import describe, published
+from cl_lightning.reporting._comparison import Cell, Results, gather, telling_keys
 from cl_lightning.reporting.text import aligned
-
-Table = list[list[str]]
 
 METRICS = {
     "validation_accuracy": "validation",
@@ -73,45 +63,33 @@ def sweep_table(runs: Iterable[Results]) -> str:
     ]
     metrics = usual_metrics(cells)
     rows = [
-        [*(cell.settings.get(key, "") for key in keys), len(cell.runs), *_figures(cell, metrics)]
+        [
+            *(cell.settings.get(key, "") for key in keys),
+            len(cell.runs),
+            *(mean_and_spread(cell.values(metric)) for metric in metrics),
+        ]
         for cell in cells
     ]
-    return aligned([[*keys, "seeds", *_headings(metrics)], *rows])
+    return aligned([[*keys, "seeds", *map(heading, metrics)], *rows])
 
 
 def usual_metrics(cells: Sequence[Cell]) -> list[str]:
     return [key for key in _USUAL if any(value is not None for cell in cells for value in cell.values(key))]
 
 
-def results_table(
-    cells: Sequence[Cell], metrics: Sequence[str], preset_of: Callable[[str, str], Mapping[str, Any]]
-) -> Table:
-    """`preset_of(learner, scenario)` gives the values beside which a published figure may stand."""
-    variants = variant_names(cells)
-    header = ["scenario", "learner", "settings", "seeds", *_headings(metrics), "published %", "protocol"]
-    rows = [
-        [
-            *(cell.scenario, cell.learner, variants[cell], str(len(cell.runs))),
-            *_figures(cell, metrics),
-            *(describe(published(cell.settings, preset_of(cell.learner, cell.scenario))), protocol(cell)),
-        ]
-        for cell in cells
-    ]
-    return _without_empty_columns([header, *rows])
+def heading(metric: str) -> str:
+    """A column's heading, with its unit."""
+    return COSTS[metric][0] if metric in COSTS else f"{METRICS[metric]} %"
 
 
-def differences_table(cells: Sequence[Cell], metric: str, baseline: str | None) -> Table:
-    """Each cell against its baseline, seed by seed. Empty if no two cells share a stream and a seed."""
-    variants, rows = variant_names(cells), []
-    for cell, other in baselines(cells, baseline).items():
-        if gap := paired_difference(cell, other, metric):
-            width = gap.half_width
-            ends = () if width is None else (gap.mean - width, gap.mean + width)
-            interval = " to ".join(f"{100 * end:+.2f}" for end in ends) or "n/a"
-            names = (f"{each.learner} {variants[each]}".strip() for each in (cell, other))
-            rows.append([cell.scenario, *names, str(gap.pairs), f"{100 * gap.mean:+.2f}", interval])
-    header = ["scenario", "learner", "against", "pairs", f"{METRICS[metric]}, points", "95% interval"]
-    return [header, *rows] if rows else []
+def unit_factor(metric: str) -> float:
+    """From the unit in `results.json` to the one in the heading."""
+    return COSTS[metric][1] if metric in COSTS else 100
+
+
+def cell_names(cells: Sequence[Cell]) -> dict[Cell, str]:
+    """Each cell's learner, followed by what tells it from that learner's other cells."""
+    return {cell: f"{cell.learner} {variant}".strip() for cell, variant in variant_names(cells).items()}
 
 
 def variant_names(cells: Sequence[Cell]) -> dict[Cell, str]:
@@ -134,7 +112,9 @@ def protocol(cell: Cell) -> str:
     settings, run = cell.settings, next(iter(cell.runs.values()))
     epochs, batch = settings.get("scenario.epochs", 1), settings.get("scenario.batch_size", 1)
     in_batches = run["samples"] <= batch * run["steps"]
-    features = settings.get("learner.features", settings.get("learner.features.name"))
+    models = [
+        settings.get(f"learner.{key}") for key in ("features", "features.name", "network", "network.name")
+    ]
     parts = [
         "iid" if settings.get("scenario.iid") else f"{settings.get('scenario.paradigm', 'data')}-incremental",
         f"{run['samples']:,} samples " + (f"in batches of {batch}" if in_batches else "in whole tasks"),
@@ -142,24 +122,12 @@ def protocol(cell: Cell) -> str:
         settings.get("learner.iterations", 1) > 1 and f"{settings['learner.iterations']} iterations a batch",
         not in_batches and not _REPEATS.isdisjoint(settings) and "many passes",
         "learner.memory_size" in settings and f"{settings['learner.memory_size']:,} exemplars",
+        "learner.memory_passes" in settings and f"{settings['learner.memory_passes']} passes over them",
         settings.get("learner.augment") and "augmented",
-        str(features).startswith("timm:") and "pretrained",
+        any(str(model).startswith("timm:") for model in models) and "pretrained",
         settings.get("init_from") and "carried on from an earlier run",
         not run["finished"] and "stopped early",
         "mixed" in run["precision"] and run["precision"].removesuffix("-mixed"),
         f"{run['split']} data",
     ]
     return ", ".join(part for part in parts if part)
-
-
-def _headings(metrics: Sequence[str]) -> list[str]:
-    return [COSTS[key][0] if key in COSTS else f"{METRICS[key]} %" for key in metrics]
-
-
-def _figures(cell: Cell, metrics: Sequence[str]) -> list[str]:
-    return [mean_and_spread(cell.values(key), COSTS[key][1] if key in COSTS else 100) for key in metrics]
-
-
-def _without_empty_columns(table: Table) -> Table:
-    columns = [column for column in zip(*table, strict=True) if any(column[1:])]
-    return [list(row) for row in zip(*columns, strict=True)]

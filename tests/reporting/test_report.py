@@ -10,12 +10,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from cl_lightning import report
 from cl_lightning.cli import main
 from cl_lightning.config._resolve import preset_of
 from cl_lightning.reporting import RunFolder
-from cl_lightning.reporting._cell_plots import pooled_confusion, sweeps
+from cl_lightning.reporting._cell_plots import Palette, pooled_confusion, sweeps
 from cl_lightning.reporting._comparison import baselines, gather, paired_difference
 from cl_lightning.reporting._formats import html_table, latex_table, markdown_table
+from cl_lightning.reporting._names import Names
 from cl_lightning.reporting._published import published
 from cl_lightning.reporting.tables import protocol, variant_names
 from support import compose
@@ -69,8 +71,35 @@ def test_the_figures_are_those_of_the_runs(cli, sweep):
     assert Path("report/report.tex").read_text().count(r"\begin{tabular}") == 2
 
     page = Path("report/report.html").read_text()
-    # One sweep, accuracy, the tracked subclass, and a task matrix and a confusion for each of four cells.
-    assert re.findall(r'(?:src|href)="([^#].{4})', page) == ["data:"] * 11
+    # A sweep, accuracy, the tracked subclass, costs, and for four cells a task matrix and a confusion.
+    assert re.findall(r'(?:src|href)="([^#].{4})', page) == ["data:"] * 12
+    assert Path("report/table.tex").read_text() == report(sweep).render("paper")
+    kinds = ("accuracy", "cost", "sweep1", "tracked_accuracy")
+    figures = {file.name: file.read_bytes() for file in Path("report/figures").iterdir()}
+    assert figures.keys() == {f"split_digits_{kind}.{form}" for kind in kinds for form in ("pdf", "svg")}
+    assert b"/FontFile2" in figures["split_digits_cost.pdf"]  # TrueType, as publishers ask
+    assert b"<svg" in figures["split_digits_cost.svg"]
+
+
+def test_python_gets_numbers_and_nothing_is_printed_or_written(sweep, tmp_path, monkeypatch, capsys):
+    class Place:
+        def __fspath__(self):
+            return str(sweep)
+
+    monkeypatch.chdir(tmp_path)
+    found = report([Place()], metrics=["forgetting", "memory_bytes"], baseline="reservoir")
+    assert (capsys.readouterr(), list(tmp_path.iterdir())) == (("", ""), [])
+    for run in found.runs.itertuples():
+        assert run.forgetting == RunFolder(run.path).read_results()["forgetting"]
+    by_setting = found.runs.groupby(["learner", "settings"])
+    np.testing.assert_allclose(found.results["forgetting_std"], by_setting["forgetting"].std())
+    np.testing.assert_allclose(found.results["memory_bytes"], by_setting["memory_bytes"].mean())
+    forgetting = by_setting["forgetting"].mean()
+    gap = forgetting["cope", "memory_size=10"] - forgetting["reservoir", "memory_size=10"]
+    assert found.differences["difference"][0] == pytest.approx(gap)
+    assert found.table.loc["CoPE memory_size=50", ("Split digits", "forgetting")] == pytest.approx(
+        forgetting["cope", "memory_size=50"]
+    )
 
 
 def test_a_run_counts_once_and_an_unfinished_one_is_named(cli, sweep, tmp_path):
@@ -89,7 +118,9 @@ def test_a_run_counts_once_and_an_unfinished_one_is_named(cli, sweep, tmp_path):
         (["nowhere"], "nowhere is not a folder"),
         (["empty"], "holds no finished run"),
         (["run", "--metric=acuracy"], "Did you mean accuracy?"),
-        (["run", "--baseline=gem"], "--baseline must be one of cope"),
+        (["run", "--baseline=gem"], "The baseline must be one of cope"),
+        (["run", "--name=Ours"], "such as mine=Ours"),
+        (["run", "--name=cop=Ours"], "Did you mean cope?"),
         (["foreign"], "lacks"),
         (["history"], "metrics.csv is damaged"),
     ],
@@ -143,6 +174,7 @@ def test_only_runs_on_the_same_stream_are_paired():
     )
     assert baselines(cells, None) == {cells[1]: cells[0]}
     assert set(variant_names(cells).values()) == {""}
+    assert baselines(gather([result(), result(learner="mine", scenario={"newer_key": None})]), None)
 
 
 def test_among_equally_similar_baselines_the_best_counts():
@@ -206,7 +238,8 @@ def test_two_swept_numbers_make_a_heat_map():
         for theta in (0.1, 0.2)
         for epsilon in (2, 4)
     ]
-    (figure,) = sweeps(gather(runs), "accuracy")
+    cells = gather(runs)
+    (figure,) = sweeps(cells, "accuracy", Palette(cells, Names(cells, {})))
     (axes,) = figure.axes
     assert (axes.get_ylabel(), axes.get_xlabel()) == ("learner.theta", "learner.epsilon_0")
     np.testing.assert_allclose(axes.images[0].get_array(), [[0.3, 0.5], [0.4, 0.6]])

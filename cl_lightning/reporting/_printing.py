@@ -1,0 +1,58 @@
+"""From a report's DataFrames to rows of text with a header, for people and for spreadsheets."""
+
+from collections.abc import Mapping, Sequence
+from math import isnan
+
+import pandas as pd
+
+from cl_lightning.reporting._formats import Rows
+from cl_lightning.reporting.tables import METRICS, heading, unit_factor
+
+
+def plus_minus(mean: float, spread: float, places: int = 2) -> str:
+    if isnan(mean):
+        return "n/a"
+    return f"{mean:.{places}f}" + ("" if isnan(spread) else f" ± {spread:.{places}f}")
+
+
+def results_rows(results: pd.DataFrame, metrics: Sequence[str], apart: bool = False) -> Rows:
+    """With `apart`, each mean and each deviation has a column of its own."""
+    columns = {key: list(map(str, results[key])) for key in ("scenario", "learner", "settings", "seeds")}
+    for metric in [*metrics, *(["published"] if results["published"].notna().any() else [])]:
+        title = "published %" if metric == "published" else heading(metric)
+        means, spreads = (unit_factor(metric) * results[key] for key in (metric, f"{metric}_std"))
+        if apart:
+            columns[title] = _numbers(means)
+            columns[f"{title.rpartition(' ')[0]} std"] = _numbers(spreads)
+        else:
+            columns[title] = list(map(_as_published if metric == "published" else plus_minus, means, spreads))
+    if not any(columns["settings"]):
+        del columns["settings"]
+    return _rows({**columns, "protocol": list(results["protocol"])})
+
+
+def differences_rows(differences: pd.DataFrame, metric: str, apart: bool = False) -> Rows:
+    """With `apart`, each end of the interval has a column of its own. No rows at all for an empty table."""
+    columns = {key: list(map(str, differences[key])) for key in ("scenario", "learner", "against", "pairs")}
+    gaps, lows, highs = (_numbers(100 * differences[key], "+.2f") for key in ("difference", "low", "high"))
+    columns[f"{METRICS[metric]}, points"] = gaps
+    if apart:
+        columns.update({"95% interval low": lows, "95% interval high": highs})
+    else:
+        ends = zip(lows, highs, strict=True)
+        columns["95% interval"] = [f"{low} to {high}" if low else "n/a" for low, high in ends]
+    return _rows(columns) if gaps else []
+
+
+def _as_published(mean: float, spread: float) -> str:
+    """A paper's whole numbers get no decimals that it did not give."""
+    whole = all(isnan(value) or abs(value - round(value)) < 1e-9 for value in (mean, spread))
+    return "" if isnan(mean) else plus_minus(mean, spread or float("nan"), 0 if whole else 2)
+
+
+def _numbers(values: pd.Series, form: str = ".2f") -> list[str]:
+    return ["" if isnan(value) else format(value, form) for value in values]
+
+
+def _rows(columns: Mapping[str, Sequence[str]]) -> Rows:
+    return [list(columns), *zip(*columns.values(), strict=True)]

@@ -1,0 +1,143 @@
+"""A comparison of runs: DataFrames, and the files made from them."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from cl_lightning.errors import check_choice
+from cl_lightning.reporting._comparison import Results, baselines, gather, grouped, paired_difference
+from cl_lightning.reporting._formats import Rows, html_table, latex_table, markdown_table
+from cl_lightning.reporting._frames import Presets, differences_frame, results_frame, runs_frame
+from cl_lightning.reporting._names import Names
+from cl_lightning.reporting._paper import PaperTable
+from cl_lightning.reporting._printing import differences_rows, results_rows
+from cl_lightning.reporting.tables import COSTS, METRICS, usual_metrics
+from cl_lightning.reporting.text import aligned, csv_text
+from cl_lightning.runtime.files import atomic_file, write_text
+
+_SECTIONS: dict[str, Callable[[str, Rows], str]] = {
+    "text": lambda title, rows: f"{title}\n{aligned(rows)}\n",
+    "markdown": lambda title, rows: f"## {title}\n\n{markdown_table(rows)}\n",
+    "latex": lambda title, rows: f"% {title}\n{latex_table(rows)}\n",
+}
+_USUAL_COSTS = ("train_seconds", "memory_bytes")
+_UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+
+class Report:
+    """What `cl_lightning.report` returns.
+
+    Figures have the names and units of `results.json`: shares from 0 to 1, seconds and bytes. A column
+    whose name ends in `_std` is a standard deviation over seeds. What is undefined is NaN.
+
+    Attributes:
+        results: A row for each setting, with the mean over its seeds and any published figure.
+        differences: Each setting less its baseline, paired by seed, with the `low` and `high` ends of the
+            95% interval.
+        table: The table for a paper: a row for each learner, and columns (scenario, metric).
+        runs: A row for each run, with every metric and the run's path.
+        notes: Sentences on the runs that were left out or could not be compared.
+    """
+
+    def __init__(
+        self,
+        runs: Iterable[Results],
+        metrics: Sequence[str],
+        baseline: str | None,
+        names: Mapping[str, str],
+        preset_of: Presets,
+        notes: Sequence[str],
+    ) -> None:
+        asked = [check_choice("A metric", metric, [*METRICS, *COSTS]) for metric in dict.fromkeys(metrics)]
+        self._cells = cells = gather(runs)
+        if baseline is not None:
+            check_choice("The baseline", baseline, sorted({cell.learner for cell in cells}))
+        self._names = Names(cells, names)
+        self._share = next((metric for metric in asked if metric in METRICS), None)
+        self._compared = self._share or "accuracy"
+        self._metrics = asked or [*usual_metrics(cells), *_USUAL_COSTS]
+        self._paper = PaperTable(cells, asked or ["accuracy", *_USUAL_COSTS], self._names)
+        self.results: pd.DataFrame = results_frame(cells, self._metrics, preset_of)
+        self.differences: pd.DataFrame = differences_frame(cells, self._compared, baseline)
+        self.table: pd.DataFrame = self._paper.frame
+        self.runs: pd.DataFrame = runs_frame(cells)
+        self.notes: list[str] = [*notes, *self._remarks(baseline)]
+
+    def render(self, format: str = "text") -> str:
+        """The tables as "text", "markdown" or "latex", the results as "csv", or the "paper" table."""
+        if check_choice("format", format, [*_SECTIONS, "csv", "paper"]) == "paper":
+            return self._paper.latex()
+        if format == "csv":  # for programs, so verbatim
+            text = io.StringIO()
+            csv.writer(text, lineterminator="\n").writerows(results_rows(self.results, self._metrics, True))
+            return text.getvalue()
+        return "\n".join(_SECTIONS[format](title, rows) for title, rows in self._tables().items())
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write all tables, the figures as PDF and SVG, and one HTML page, whose path is returned."""
+        from cl_lightning.reporting._page import report_page
+
+        folder = Path(folder).expanduser()
+        files = {
+            "report.html": report_page(self._tables(), self.notes, dict(self._draw(folder / "figures"))),
+            "report.md": self.render("markdown"),
+            "report.tex": self.render("latex"),
+            "table.tex": self.render("paper"),
+            "report.csv": csv_text(results_rows(self.results, self._metrics, apart=True)),
+            "differences.csv": csv_text(differences_rows(self.differences, self._compared, apart=True)),
+        }
+        for name, text in files.items():
+            write_text(folder / name, text)
+        return folder / "report.html"
+
+    def __repr__(self) -> str:
+        return self.render()
+
+    def _repr_html_(self) -> str:
+        return "\n".join(f"<h4>{title}</h4>\n{html_table(rows)}" for title, rows in self._tables().items())
+
+    def _tables(self) -> dict[str, Rows]:
+        tables = {
+            "Mean ± standard deviation over seeds": results_rows(self.results, self._metrics),
+            "Differences, paired by seed": differences_rows(self.differences, self._compared),
+        }
+        return {title: rows for title, rows in tables.items() if rows}
+
+    def _draw(self, folder: Path) -> Iterator[tuple[str, str]]:
+        """Write each scenario's figures into `folder`, and yield its name and its part of the page."""
+        from cl_lightning.reporting._cell_plots import Palette, comparisons
+        from cl_lightning.reporting._page import scenario_plots
+        from cl_lightning.reporting.plots import house_style
+
+        palette = Palette(self._cells, self._names)
+        for cells in grouped(self._cells, lambda cell: cell.scenario):
+            stem = re.sub(r"[^\w-]", "_", cells[0].scenario)
+            with house_style():
+                figures = dict(comparisons(cells, self._share, palette))
+                for name, figure in figures.items():
+                    for form, metadata in _UNDATED.items():
+                        with atomic_file(folder / f"{stem}_{name}.{form}") as file:
+                            figure.savefig(file, format=form, bbox_inches="tight", metadata=metadata)
+                images = scenario_plots(cells, figures.values())
+            yield cells[0].scenario, images
+
+    def _remarks(self, baseline: str | None) -> Iterator[str]:
+        cells = self._cells
+        if repeats := sum(cell.repeats for cell in cells):
+            yield f"Left out, as they repeat another run's settings and seed: {repeats}. The first counts."
+        pairs = baselines(cells, baseline).items()
+        compared = {cell for pair in pairs if paired_difference(*pair, self._compared) for cell in pair}
+        alone = dict.fromkeys(
+            f"{cell.learner} on {cell.scenario}"
+            for group in grouped(cells, lambda cell: cell.scenario)
+            if len({cell.learner for cell in group}) > 1
+            for cell in group
+            if cell not in compared
+        )
+        if alone:
+            yield f"Not compared, as no baseline has the same stream and seed: {', '.join(alone)}."
