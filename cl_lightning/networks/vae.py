@@ -68,12 +68,13 @@ class MLPVAE(VAE):
 class ConvVAE(VAE):
     """Four strided convolutions each way and a Bernoulli loss, for images whose sides are multiples of 16.
 
-    Layers are normalised per sample, so that a sample's wrap function does not depend on its batch.
+    By default layers are normalised per sample, so that a sample's wrap function does not depend on its
+    batch. With `norm="batch"` they are normalised over the batch, in prediction too.
     """
 
     input_range = (0.0, 1.0)
 
-    def __init__(self, input_shape: Sequence[int], latent_size: int = 128) -> None:
+    def __init__(self, input_shape: Sequence[int], latent_size: int = 128, norm: str = "group") -> None:
         super().__init__()
         if not self.accepts(input_shape):
             raise UserError(
@@ -87,16 +88,16 @@ class ConvVAE(VAE):
         self.convolutions = nn.Sequential(
             nn.Conv2d(channels, 32, 4, 2, 1),
             nn.ReLU(inplace=True),
-            *_normalised(nn.Conv2d(32, 64, 4, 2, 1)),
-            *_normalised(nn.Conv2d(64, 128, 4, 2, 1)),
-            *_normalised(nn.Conv2d(128, 256, 2, 2)),
+            *_normalised(nn.Conv2d(32, 64, 4, 2, 1), norm),
+            *_normalised(nn.Conv2d(64, 128, 4, 2, 1), norm),
+            *_normalised(nn.Conv2d(128, 256, 2, 2), norm),
         )
         self.encoder = nn.Sequential(*_dense(code, 256), nn.Linear(256, 2 * latent_size))
         self.decoder = nn.Sequential(*_dense(latent_size, 256, code))
         self.to_pixel_logits = nn.Sequential(
-            *_normalised(nn.ConvTranspose2d(256, 128, 2, 2)),
-            *_normalised(nn.ConvTranspose2d(128, 64, 4, 2, 1)),
-            *_normalised(nn.ConvTranspose2d(64, 32, 4, 2, 1)),
+            *_normalised(nn.ConvTranspose2d(256, 128, 2, 2), norm),
+            *_normalised(nn.ConvTranspose2d(128, 64, 4, 2, 1), norm),
+            *_normalised(nn.ConvTranspose2d(64, 32, 4, 2, 1), norm),
             nn.ConvTranspose2d(32, channels, 4, 2, 1),
         )
         self.to_logit = nn.Linear(code, 1)
@@ -130,8 +131,21 @@ def _dense(*sizes: int) -> list[nn.Module]:
     return [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.ReLU(inplace=True))]
 
 
-def _normalised(layer: nn.Conv2d | nn.ConvTranspose2d) -> list[nn.Module]:
-    return [layer, nn.GroupNorm(8, layer.out_channels), nn.ReLU(inplace=True)]
+class _BatchShift(nn.Module):
+    """Batch normalisation as the ensemble's authors use it: no learned scale, and no running statistics."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(torch.zeros(channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.batch_norm(x, None, None, torch.ones_like(self.bias), self.bias, training=True)
+
+
+def _normalised(layer: nn.Conv2d | nn.ConvTranspose2d, norm: str) -> list[nn.Module]:
+    channels = layer.out_channels
+    normalise = _BatchShift(channels) if norm == "batch" else nn.GroupNorm(8, channels)
+    return [layer, normalise, nn.ReLU(inplace=True)]
 
 
 def _initialise(vae: VAE) -> None:

@@ -112,6 +112,7 @@ class CustomScenario(_BuiltInScenario):
         source: As for `SplitScenario`.
         tasks: For each task, the label of each of its subclasses: `[{1: 0, 7: 1}, {9: 1, 7: 0}]`.
         shares: For each task, the part of it that some subclasses make up: `[{}, {7: 0.1}]`.
+        samples_per_subclass: Size each task by its number of subclasses, in place of `samples_per_task`.
     """
 
     def __init__(
@@ -120,6 +121,7 @@ class CustomScenario(_BuiltInScenario):
         tasks: Sequence[Mapping[Any, Label]],
         *,
         shares: Sequence[Mapping[Any, float] | None] | None = None,
+        samples_per_subclass: int | None = None,
         **options: Any,
     ) -> None:
         super().__init__(source, **options)
@@ -135,6 +137,9 @@ class CustomScenario(_BuiltInScenario):
             raise UserError(
                 f"shares must have one map for each task, such as [{{}},{{7:0.1}}]; got {shares!r}."
             )
+        if samples_per_subclass is not None:
+            check_count("samples_per_subclass", samples_per_subclass, at_least=1)
+        self._samples_per_subclass = samples_per_subclass
         self._tasks = [(task, share or {}) for task, share in zip(tasks, shares, strict=True)]
 
     def plan_tasks(self, source: Source) -> list[TaskPlan]:
@@ -151,5 +156,6 @@ class CustomScenario(_BuiltInScenario):
                 raise UserError(
                     f"The shares of task {number} must name its own subclasses and add up to at most 1."
                 )
-            plans.append(TaskPlan(labelling, shares=parts))
+            size = self._samples_per_subclass and self._samples_per_subclass * len(labelling)
+            plans.append(TaskPlan(labelling, size=size, shares=parts))
         return plans

@@ -1,10 +1,10 @@
 # @package _global_
-# The PPP loss with and without pseudo-prototypes.
-# Add learner.attractor=false or learner.repellor=false to take out a whole term.
+# The PPP loss with and without its pseudo-prototypes and its repellor. The published ablation drops both.
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
       scenario: split_mnist
       learner.pseudo_prototypes: true,false
+      learner.repellor: true,false
       seed: 0,1,2,3,4

@@ -7,6 +7,7 @@ strict: false
 vae: auto
 hidden_sizes: null
 latent_size: null
+norm: group
 logit_loss: ${tuned:bce}
 logit_weight: ${tuned:10.0}
 prediction_weight: ${tuned:1.0}
@@ -14,6 +15,7 @@ rounds: 10
 round_size: 256
 max_epochs: ${tuned:30}
 tolerance: 0.2
+cover_tolerance: ${tuned:null}
 batch_size: 128
 lr: 0.001
 max_task_samples: 20000

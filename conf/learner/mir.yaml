@@ -4,6 +4,7 @@ defaults:
 
 _target_: cl_lightning.learners.MIR
 candidates: ${tuned:50}
+earlier_tasks_only: false
 
 _tuned_:
   # The default of MIR's authors.

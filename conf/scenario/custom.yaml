@@ -9,3 +9,4 @@ download: true
 tasks: ???  # for each task, subclass: label
 shares: null
 samples_per_task: 1000
+samples_per_subclass: null

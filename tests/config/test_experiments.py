@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 
 from cl_lightning.config._files import CONF_DIR, options_of
 from cl_lightning.reporting import RunFolder
+from cl_lightning.scenarios import CustomScenario
 from support import ROOT, compose
 
 
@@ -44,11 +45,23 @@ def test_the_command_line_narrows_a_preset(cli):
         "learner.hidden_sizes=[8]",
         "trainer=cpu",
     ]
-    assert cli("-m", "experiment=ppp_ablation", "seed=3", *small, "output_dir=sweep").code == 0
+    assert (
+        cli(
+            "-m", "experiment=ppp_ablation", "seed=3", "learner.repellor=true", *small, "output_dir=sweep"
+        ).code
+        == 0
+    )
     runs = [run.read_results() for run in RunFolder.below("sweep")]
     assert {(run["seed"], run["settings"]["learner"]["pseudo_prototypes"]) for run in runs} == set(
         product([3], [True, False])
     )
+
+
+def test_the_authors_cifar_setting_gives_each_class_a_hundred_images():
+    config = compose("experiment=ensemble_table4_batch_norm", "scenario=inc_cifar021")
+    size = config["scenario"]["samples_per_subclass"]
+    scenario = CustomScenario("gauss", [{0: 0}, {1: 1, 2: 0}], samples_per_subclass=size)
+    assert (config["learner"]["norm"], [len(task) for task in scenario.tasks]) == ("batch", [100, 200])
 
 
 def test_the_iid_references_bring_their_stream():

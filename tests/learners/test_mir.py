@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from cl_lightning.learners import MIR
 from cl_lightning.scenarios import Scenario
-from cl_lightning.testing import assert_same_state
+from cl_lightning.testing import assert_same_state, check_learner
 from support import blobs, fit
 
 
@@ -60,3 +60,19 @@ def test_only_passes_through_the_real_weights_reach_the_batch_norm(candidates, p
     fit(MIR(network=network, candidates=candidates), Scenario.from_tasks([blobs("ab", 15)]))
     # The first batch has no replay, and the second no choice.
     assert network[0].num_batches_tracked == 1 + 2 + passes
+
+
+def test_the_authors_rule_replays_earlier_tasks_only():
+    class Watched(MIR):
+        def _interference(self, x, y, gradient):
+            candidates.setdefault(self.tasks_seen, set()).update(y.tolist())
+            return super()._interference(x, y, gradient)
+
+    candidates = {}
+    scenario = Scenario.from_tasks([blobs([0, 1]), blobs([2, 3]), blobs([4, 5])])
+    fit(Watched(hidden_sizes=[16], earlier_tasks_only=True), scenario)
+    assert candidates == {1: {0, 1}, 2: {0, 1, 2, 3}}
+
+
+def test_the_authors_rule_resumes_exactly():
+    check_learner(lambda: MIR(hidden_sizes=[16], earlier_tasks_only=True))

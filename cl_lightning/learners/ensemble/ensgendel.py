@@ -42,13 +42,17 @@ class Ensgendel(Ensemble):
         vae: "auto", "mlp", "conv", a `VAE` to copy for each label, or a function from input shape to `VAE`.
         hidden_sizes: The MLP VAE's hidden layers.
         latent_size: The size of the code.
-        logit_loss: "squared", "absolute" or "bce".
+        norm: How the convolutional VAE normalises its layers. "group" treats each image by itself. "batch" is
+            the authors' way, with which an answer depends on the other images of its batch.
+        logit_loss: The loss on the membership logit: "squared" (the authors' code), "absolute" (their
+            equations) or "bce".
         logit_weight: The weight of that loss in training.
         prediction_weight: The weight of the logit's term in prediction; wraps always use 1.
         rounds: How often UPDATE runs on a task.
         round_size: How many of the task's samples each round draws.
         max_epochs: E, the most epochs of one TRAIN.
         tolerance: TRAIN stops once no more than this share of each group is on the wrong side of theta.
+        cover_tolerance: The same share for COVER, if it is to differ. 0 is the paper's strict test.
         batch_size: TRAIN's minibatch.
         lr: Adam's learning rate.
     """
@@ -65,6 +69,7 @@ class Ensgendel(Ensemble):
         vae: str | VAE | Callable[[tuple[int, ...]], VAE] = "auto",
         hidden_sizes: Sequence[int] | None = None,
         latent_size: int | None = None,
+        norm: str = "group",
         logit_loss: str = "bce",
         logit_weight: float = 10.0,
         prediction_weight: float = 1.0,
@@ -72,6 +77,7 @@ class Ensgendel(Ensemble):
         round_size: int = 256,
         max_epochs: int = 30,
         tolerance: float = 0.2,
+        cover_tolerance: float | None = None,
         batch_size: int = 128,
         lr: float = 1e-3,
         **kwargs: Any,
@@ -86,6 +92,7 @@ class Ensgendel(Ensemble):
         self.latent_size = (
             None if latent_size is None else check_count("latent_size", latent_size, at_least=1)
         )
+        self.norm = check_choice("norm", norm, ("group", "batch"))
         self.logit_loss = check_choice("logit_loss", logit_loss, LOGIT_LOSSES)
         self.logit_weight = check_number("logit_weight", logit_weight, above=0)
         self.prediction_weight = check_number("prediction_weight", prediction_weight, at_least=0)
@@ -93,6 +100,10 @@ class Ensgendel(Ensemble):
         self.round_size = check_count("round_size", round_size, at_least=1)
         self.max_epochs = check_count("max_epochs", max_epochs, at_least=1)
         self.tolerance = check_number("tolerance", tolerance, at_least=0, below=1)
+        if cover_tolerance is not None:
+            check_number("cover_tolerance", cover_tolerance, at_least=0, below=1)
+        self.cover_tolerance = cover_tolerance
+        self._step_tolerance = self.tolerance
         self.batch_size = check_count("batch_size", batch_size, at_least=1)
         self.lr = check_number("lr", lr, above=0)
         # In a tuple, or a template VAE would be saved as a submodule.
@@ -108,6 +119,8 @@ class Ensgendel(Ensemble):
         self._shape, size = inputs.shape, math.prod(inputs.shape)
         if self._vae == ("auto",):
             self._vae = ("conv" if ConvVAE.accepts(inputs.shape) and inputs.shape[0] == 3 else "mlp",)
+        if self.norm == "batch" and self._vae != ("conv",):
+            raise UserError("norm=batch is an option of the convolutional VAE. Set vae=conv, or norm=group.")
         if self._vae == ("conv",):
             theta, epsilon_0 = 0.04, math.sqrt(size / 3072)
         elif size > _SMALL_INPUT:
@@ -122,7 +135,7 @@ class Ensgendel(Ensemble):
         """A new label's VAE."""
         (kind,) = self._vae
         if kind == "conv":
-            return ConvVAE(self._shape, self.latent_size or 128)
+            return ConvVAE(self._shape, self.latent_size or 128, self.norm)
         if isinstance(kind, str):
             hidden, latent = ((250, 500), 8) if math.prod(self._shape) > _SMALL_INPUT else ((15, 30), 2)
             return MLPVAE(self._shape, self.hidden_sizes or hidden, self.latent_size or latent)
@@ -174,10 +187,11 @@ class Ensgendel(Ensemble):
         return self.unlearn and bool((wrap_function(self.units[index], task.of(rival)) < self.theta).any())
 
     def cover(self, index: int, task: TaskSamples) -> Counts:
-        return self._rehearse(index, task.of(index), task.not_of(index))
+        tolerance = self.tolerance if self.cover_tolerance is None else self.cover_tolerance
+        return self._rehearse(index, task.of(index), task.not_of(index), tolerance)
 
     def uncover(self, index: int, rival: int, task: TaskSamples) -> Counts:
-        return self._rehearse(index, task.of(index), task.of(rival))
+        return self._rehearse(index, task.of(index), task.of(rival), self.tolerance)
 
     def train_unit(self, index: int, positives: Sequence[Tensor], negatives: Sequence[Tensor]) -> Counts:
         """TRAIN: move the wrap until it holds each group of positives, and no group of negatives."""
@@ -186,7 +200,10 @@ class Ensgendel(Ensemble):
         groups = [(x, True) for x in positives if len(x)] + [(x, False) for x in negatives if len(x)]
         x, boundary = torch.cat([*positives, *negatives]), sum(map(len, positives))
         epochs = 0
-        while not (converged := self._separates(vae, groups)) and epochs < self.max_epochs:
+        while (
+            not (converged := _separates(vae, groups, self.theta, self._step_tolerance))
+            and epochs < self.max_epochs
+        ):
             vae.train()
             for rows in torch.randperm(len(x)).split(self.batch_size):
                 sides = x[rows[rows < boundary]], x[rows[rows >= boundary]]
@@ -235,7 +252,7 @@ class Ensgendel(Ensemble):
                 passed.append(self.draw_wrap_samples(index, wanted))
         return torch.cat(passed).cpu(), len(passed) * wanted
 
-    def _rehearse(self, index: int, positives: Tensor, negatives: Tensor) -> Counts:
+    def _rehearse(self, index: int, positives: Tensor, negatives: Tensor, tolerance: float) -> Counts:
         """TRAIN on real samples, and on those wrap-samples that they do not contradict."""
         others = [pool for other, pool in self.pools.items() if other != index]
         own = _some(self.pools[index], self.wrap_samples)
@@ -244,19 +261,9 @@ class Ensgendel(Ensemble):
         if self.unlearn:
             own = subtract_balls(own, negatives, self.epsilon_0)
             foreign = subtract_balls(foreign, positives, self.epsilon_0)
+        self._step_tolerance = tolerance
         outcome = self.train_unit(index, [positives, own], [negatives, foreign])
         return {"rehearsed": len(own), "deleted": drawn - len(own), **outcome}
-
-    def _separates(self, vae: VAE, groups: list[tuple[Tensor, bool]]) -> bool:
-        """The stop test. It moves a failing group to the front, as that is likely to fail next time too."""
-        for place, (x, inside) in enumerate(groups):
-            wrong = 0
-            for part in x.split(64):
-                wrong += int(((wrap_function(vae, part) < self.theta) != inside).sum())
-                if wrong > self.tolerance * len(x):
-                    groups.insert(0, groups.pop(place))
-                    return False
-        return True
 
     def _check_range(self, x: Tensor) -> None:
         low, high = (float(bound) for bound in x.aminmax())
@@ -272,6 +279,18 @@ class Ensgendel(Ensemble):
                 "pass uint8, or set both to suit.",
                 stacklevel=2,
             )
+
+
+def _separates(vae: VAE, groups: list[tuple[Tensor, bool]], theta: float, tolerance: float) -> bool:
+    """The stop test. It moves a failing group to the front, as that is likely to fail next time too."""
+    for place, (x, inside) in enumerate(groups):
+        wrong = 0
+        for part in x.split(64):
+            wrong += int(((wrap_function(vae, part) < theta) != inside).sum())
+            if wrong > tolerance * len(x):
+                groups.insert(0, groups.pop(place))
+                return False
+    return True
 
 
 def _draw_round(y: Tensor, size: int) -> Tensor:

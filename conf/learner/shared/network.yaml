@@ -14,5 +14,6 @@ compile: false
 
 _tuned_:
   digits: {iterations: 3}  # the stream has only 146 batches
+  imbalanced_mnist: {iterations: 5, hidden_sizes: [100, 100]}  # the set-up that gives the published figures
   folder: {features: auto, iterations: 5}
   table: {iterations: 5}

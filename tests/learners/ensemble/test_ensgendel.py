@@ -159,3 +159,16 @@ def test_grey_images_get_the_authors_mlp_and_values():
     learner.meet(Scenario.from_tasks([[(torch.zeros(1, 28, 28), 0)]]))
     assert isinstance(learner.make_unit(), MLPVAE)
     assert (learner.theta, learner.epsilon_0, learner.make_unit().latent_size) == (0.1, 4, 8)
+
+
+def test_cover_can_have_a_stricter_stop_test_than_uncover():
+    def epochs(**options):
+        return sum(event["epochs"] for event in events(trained(quick_ensgendel, ADD, **options), "cover"))
+
+    assert epochs(cover_tolerance=0) > epochs(cover_tolerance=0.2) == epochs(tolerance=0.2)
+
+
+@pytest.mark.parametrize(("norm", "independent"), [("group", True), ("batch", False)])
+def test_only_batch_norm_makes_a_code_depend_on_the_other_images(norm, independent):
+    vae, x = ConvVAE((3, 16, 16), 4, norm).eval(), torch.rand(6, 3, 16, 16)
+    assert torch.allclose(vae.encode(x)[0][:3], vae.encode(x[:3])[0], atol=1e-4) == independent
