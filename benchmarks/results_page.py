@@ -24,7 +24,7 @@ from cl_lightning.reporting._formats import markdown_table
 from cl_lightning.reporting.tables import mean_and_spread, spell
 
 HERE = Path(__file__).parent
-PAGE = HERE.parent / "docs" / "results.md"
+PAGE = HERE.parent / "docs" / "methods" / "results.md"
 NOT_RUN = "not run"
 BFLOAT16, FLOAT32 = "bf16-mixed", "32-true"
 SLIDES_METRIC = "mean_task_accuracy"
@@ -258,7 +258,7 @@ def provenance(recorded: Recorded) -> dict[str, str]:
     ]
     return {
         "machines": "; ".join(sorted(machines)),
-        "files": ", ".join(f"[{name}](../benchmarks/results/{name}.json)" for name in files),
+        "files": ", ".join(f"[{name}](../../benchmarks/results/{name}.json)" for name in files),
         "notes": "\n\n".join(notes),
     }
 
