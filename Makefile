@@ -1,11 +1,13 @@
-# Each target first creates the virtual environment and installs the package, if that is still to do.
+# Each target first creates its virtual environment and installs what it needs, if that is still to do.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLDEST_PYTHON ?= python3.10
+FLOORS ?= .venv-floors
 
-.PHONY: run test lint
+.PHONY: run test lint floors
 
-run: $(VENV)/.installed
+run: $(VENV)/.runnable
 	$(BIN)/python -m cl_lightning $(ARGS)
 
 test: $(VENV)/.installed
@@ -16,7 +18,22 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# The tests, on the oldest Python and the lowest version of each package that pyproject.toml allows.
+floors: $(FLOORS)/.installed
+	$(FLOORS)/bin/python -m pytest $(ARGS)
+
+$(VENV)/.runnable: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --editable .
+	touch $@
+
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --editable ".[dev]"
+	touch $@ $(VENV)/.runnable
+
+$(FLOORS)/.installed: pyproject.toml
+	$(OLDEST_PYTHON) -m venv $(FLOORS)
+	$(FLOORS)/bin/python -m pip install uv
+	$(FLOORS)/bin/uv pip install --python $(FLOORS)/bin/python --resolution lowest-direct --upgrade --editable ".[dev]"
 	touch $@
