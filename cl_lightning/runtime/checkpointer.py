@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,15 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Checkpoint
 
 from cl_lightning.errors import check_count, check_flag, check_number
+from cl_lightning.runtime.files import skipping_open_files
 from cl_lightning.runtime.signals import SignalLatch
 
 
 class Checkpointer(Checkpoint):
-    """Writes `folder/last.ckpt` at task ends, on a timer, at the end, and at SIGTERM or Ctrl-C.
+    """Writes `folder/last.ckpt` at task ends, on a timer, at the end, and at a signal.
 
-    After a signal it finishes the batch, saves, and raises `Interrupted`. A second Ctrl-C stops at once.
+    After Ctrl-C, SIGTERM, SIGUSR1 or SIGUSR2 it finishes the batch, saves, and raises `Interrupted`.
+    A second Ctrl-C stops at once.
 
     Args:
         folder: Where the checkpoint goes.
@@ -43,6 +46,7 @@ class Checkpointer(Checkpoint):
         self.at_task_end = check_flag("checkpoint.at_task_end", at_task_end)
         self._saved_at = 0.0
         self._saved_steps: int | None = None
+        self._skipped = False  # whether another program kept the last write from replacing a file
         self._signals: SignalLatch | None = None
 
     def save(self, trainer: Trainer) -> None:
@@ -57,7 +61,7 @@ class Checkpointer(Checkpoint):
         def can_stop_at_once() -> bool:
             # A whole task can take minutes, and all that came before it is on disk.
             in_long_step = pl_module.horizon == "task" and trainer.world_size == 1
-            return in_long_step and self._saved_steps == _position(trainer).steps - 1
+            return in_long_step and not self._skipped and self._saved_steps == _position(trainer).steps - 1
 
         self._signals = SignalLatch(can_stop_at_once)
 
@@ -76,19 +80,31 @@ class Checkpointer(Checkpoint):
             torch.distributed.all_reduce(votes, op=torch.distributed.ReduceOp.MAX)
             received, late = votes.tolist()
         counted = self.every_steps is not None and position.steps % self.every_steps == 0
-        if received or late or counted or (self.at_task_end and position.task_ended):
-            self.save(trainer)
         if received:
+            self.save(trainer)
             self._signals.release(received)
+        elif late or counted or (self.at_task_end and position.task_ended):
+            self._save_unless_open(trainer)
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if self._saved_steps != _position(trainer).steps:
+        if trainer.strategy.broadcast(self._skipped) or self._saved_steps != _position(trainer).steps:
             self.save(trainer)
         self._stop_listening()
 
     def on_exception(self, *_: Any) -> None:
         # No save here: a half-done step would be skipped on resuming.
         self._stop_listening()
+
+    def _save_unless_open(self, trainer: Trainer) -> None:
+        with skipping_open_files() as skipped:
+            self.save(trainer)
+        if skipped and not self._skipped:
+            warnings.warn(
+                f"Another program has {skipped[0]} open. Training goes on, and the file is brought up to "
+                "date once it is closed.",
+                stacklevel=1,
+            )
+        self._skipped = bool(skipped)
 
     def _stop_listening(self) -> None:
         if self._signals is not None:

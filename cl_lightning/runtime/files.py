@@ -1,14 +1,26 @@
-"""Writing that leaves either the old file or the new one, whenever the process dies."""
+"""Writing that leaves either the old file or the new one, whenever the process dies; and locks."""
 
+import errno
 import glob
 import os
 import sys
+import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
 from cl_lightning.errors import UserError
+
+LOCK_FILE = ".lock"
+
+_WINDOWS = sys.platform == "win32"
+_BRIEF_READ_SECONDS = 1.0
+_LONGEST_WAIT_SECONDS = 600.0
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+_skipped: ContextVar[list[Path] | None] = ContextVar("skipped", default=None)
 
 
 @contextmanager
@@ -22,12 +34,13 @@ def atomic_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         for abandoned in target.parent.glob(f".{glob.escape(target.name)}.*.partial"):
-            abandoned.unlink(missing_ok=True)
+            with suppress(OSError):
+                abandoned.unlink()
         with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(partial, target)
+        _replace(partial, target)
     except OSError as error:
         raise UserError(
             f"Cannot write {target}: {error.strerror or error}. What was saved before is intact; "
@@ -44,22 +57,72 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[bool]:
-    """Try to lock an existing file or folder, until the block or the process ends. False if it is taken.
+def skipping_open_files() -> Iterator[list[Path]]:
+    """For writes that will be repeated: a file that another program holds open stays as it is.
 
-    Where the system or the file system has no such locks, it counts as free.
+    Yields the list of the files that were skipped. Outside this block, a write waits for the other program.
     """
-    if sys.platform == "win32":
-        yield True
-        return
-    import fcntl
-
-    descriptor, free = os.open(path, os.O_RDONLY), True
+    skipped: list[Path] = []
+    token = _skipped.set(skipped)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        free = not isinstance(error, BlockingIOError)
+        yield skipped
+    finally:
+        _skipped.reset(token)
+
+
+def _replace(partial: Path, target: Path) -> None:
+    """`os.replace`, which Windows refuses for as long as any program has the target open."""
+    started, told = time.monotonic(), False
+    while True:
+        try:
+            return os.replace(partial, target)
+        except PermissionError:
+            if not (_WINDOWS and os.access(target, os.W_OK)):
+                raise
+        waited = time.monotonic() - started
+        if waited > _BRIEF_READ_SECONDS and not told:
+            if (skipped := _skipped.get()) is not None:
+                return skipped.append(target)
+            print(f"Another program has {target} open. Waiting for you to close it.", file=sys.stderr)
+            told = True
+        if waited > _LONGEST_WAIT_SECONDS:
+            raise UserError(
+                f"Cannot write {target}, because another program has it open. What was saved before is "
+                "intact. Close the file there, and try again."
+            )
+        time.sleep(0.05)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[bool]:
+    """Try to lock an existing folder, or a name in one, until the block or the process ends.
+
+    Yields False if the lock is taken. It is held on a hidden file, which stays: were that removed, two
+    processes could each lock a file of their own.
+    """
+    from filelock import FileLock, Timeout
+
+    file = path / LOCK_FILE if path.is_dir() else path.with_name(f".{path.name}{LOCK_FILE}")
+    lock, free = FileLock(file, timeout=0), True
+    try:
+        lock.acquire()
+    except Timeout:
+        free = False
+    except (OSError, NotImplementedError) as error:
+        if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+            raise UserError(
+                f"Cannot write in {file.parent}: {error.strerror}. Make the folder writable, or use another."
+            ) from None
+        warnings.warn(
+            f"The file system of {file.parent} has no locks, so nothing keeps two jobs from using the same "
+            "folder or the same GPU.",
+            stacklevel=3,
+        )
     try:
         yield free
     finally:
-        os.close(descriptor)
+        if lock.is_locked:
+            lock.release()
+            with suppress(OSError):  # a folder in which nothing was written can then be removed
+                if os.listdir(file.parent) == [LOCK_FILE]:
+                    file.unlink()

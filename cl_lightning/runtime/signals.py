@@ -6,6 +6,11 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+STOP_SIGNALS: tuple[int, ...] = tuple(
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)
+)
+"""Ctrl-C, and what job schedulers send before they end a job. Windows has only the first two."""
+
 
 class Interrupted(SystemExit):
     """Training was stopped by a signal. Left uncaught, it ends the process with the shell's usual code."""
@@ -15,23 +20,29 @@ class Interrupted(SystemExit):
 
 
 class SignalLatch:
-    """Notes SIGINT and SIGTERM in place of acting on them; also SIGUSR2, if a job scheduler listens to it.
+    """Notes the `STOP_SIGNALS` in place of acting on them.
 
     Create it before Lightning installs its handlers, so that it knows which ones are the program's own.
     """
 
     def __init__(self, can_stop_at_once: Callable[[], bool]) -> None:
-        self.received = 0
+        self._pending: list[int] = []
         self._can_stop_at_once = can_stop_at_once
         self._replaced: dict[int, Any] = {}
-        numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR2") if hasattr(signal, name)]
         self._programs_own: dict[int, Any] = {
-            number: handler for number in numbers if callable(handler := signal.getsignal(number))
+            number: handler
+            for number in STOP_SIGNALS
+            if number != signal.SIGINT and callable(handler := signal.getsignal(number))
         }
+
+    @property
+    def received(self) -> int:
+        """The earliest signal that is still to be acted on, or 0."""
+        return self._pending[0] if self._pending else 0
 
     def install(self) -> None:
         if threading.current_thread() is threading.main_thread():
-            for number in {signal.SIGINT, signal.SIGTERM, *self._programs_own}:
+            for number in STOP_SIGNALS:
                 self._replaced[number] = signal.signal(number, self._note)
 
     def remove(self) -> None:
@@ -40,14 +51,22 @@ class SignalLatch:
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def release(self, number: int) -> None:
-        """Act on a signal: hand it to the program's own handler (submitit requeues there), or else stop."""
-        self.received = 0
-        if number not in self._programs_own:
+        """Act on a signal: hand it to the handler that requeues the job, if there is one, or else stop."""
+        if number in self._pending:
+            self._pending.remove(number)
+        if not (handler := self._programs_own.get(number) or self._lightnings_requeue(number)):
             raise Interrupted(number)
-        self._programs_own[number](number, None)
+        handler(number, None)
+
+    def _lightnings_requeue(self, number: int) -> Any:
+        """Under Slurm, Lightning listens to SIGUSR1. It saves, so it must be called between two batches."""
+        if number in (signal.SIGINT, signal.SIGTERM) or number in self._programs_own:
+            return None
+        return handler if callable(handler := self._replaced.get(number)) else None
 
     def _note(self, number: int, frame: FrameType | None) -> None:
-        insisting = self.received == number == signal.SIGINT
-        self.received = number
-        if insisting or self._can_stop_at_once():
+        insisting = number == signal.SIGINT and number in self._pending
+        if number not in self._pending:
+            self._pending.append(number)
+        if insisting or (self._can_stop_at_once() and not self._lightnings_requeue(number)):
             self.release(number)

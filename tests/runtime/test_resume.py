@@ -13,6 +13,7 @@ from cl_lightning.evaluation import Evaluator
 from cl_lightning.learners import CoPE, Finetune, Learner, Reservoir
 from cl_lightning.runtime import Checkpointer, Interrupted
 from cl_lightning.runtime.checkpoints import HEADER, read_checkpoint
+from cl_lightning.runtime.signals import STOP_SIGNALS
 from cl_lightning.scenarios import Scenario
 from cl_lightning.testing import assert_same_state
 from support import blobs, fit, inputs_of
@@ -72,7 +73,7 @@ def test_resumes_after_stopping_early(unbroken, tmp_path, step):
     assert_resumes(tmp_path / "last.ckpt", unbroken)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("number", STOP_SIGNALS)
 def test_a_signal_finishes_the_batch_saves_and_raises(unbroken, tmp_path, number):
     handler = signal.getsignal(number)
     with pytest.raises(Interrupted) as stop:
@@ -87,6 +88,24 @@ def test_a_signal_finishes_the_batch_saves_and_raises(unbroken, tmp_path, number
     assert signal.getsignal(number) == handler
     assert Learner.load_from_checkpoint(tmp_path / "last.ckpt").steps_seen == 7
     assert_resumes(tmp_path / "last.ckpt", unbroken)
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGUSR2"), reason="needs POSIX signals")
+def test_a_programs_own_handlers_get_each_signal_after_a_save(tmp_path):
+    """Slurm sends both at once, and submitit ignores the one and requeues the job at the other."""
+    numbers, handled = (signal.SIGUSR2, signal.SIGTERM), {}
+
+    def handle(number, frame):
+        handled[number] = Learner.load_from_checkpoint(tmp_path / "last.ckpt").steps_seen
+
+    previous = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        both = At(7, lambda: [os.kill(os.getpid(), number) for number in numbers])
+        fit(learner(), scenario(), Checkpointer(tmp_path), both)
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    assert handled == {signal.SIGUSR2: 7, signal.SIGTERM: 8}
 
 
 def test_a_learner_in_the_middle_of_a_whole_task_stops_at_once(tmp_path):
