@@ -27,7 +27,8 @@ def check_ranks_agree(settings: Mapping[str, Any]) -> None:
 def can_shard(network: nn.Module, synchronised_batch_norm: bool) -> bool:
     """Whether the network gives a sample the same output whichever part of the batch it is passed with."""
     for module in network.modules():
-        if isinstance(module, nn.modules.batchnorm._BatchNorm) and not synchronised_batch_norm:
+        synchronised = synchronised_batch_norm and isinstance(module, nn.SyncBatchNorm)
+        if isinstance(module, nn.modules.batchnorm._BatchNorm) and not synchronised:
             return False
         if isinstance(module, nn.modules.dropout._DropoutNd) and module.p > 0:
             return False

@@ -29,6 +29,7 @@ class Frozen(FeatureMap):
 
     def train(self, mode: bool = True) -> "Frozen":
         self.training = mode
+        self.network.eval()  # again, as converting its batch norms for DDP makes new ones
         return self
 
     def forward(self, x: Tensor) -> Tensor:
