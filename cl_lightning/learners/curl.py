@@ -103,7 +103,7 @@ class CURL(Learner):
             weight for part in (self.encoder, self.decoder, self.components) for weight in part.parameters()
         ]
         adam = Adam(weights)
-        for step in range(self.steps_per_task):
+        for step in self.show_progress("training the mixture VAE", range(self.steps_per_task)):
             if replays and step % 2:
                 loss, _ = self._loss(*self._generate(*before))
             else:

@@ -1,38 +1,35 @@
 """A progress bar over the stream, cheap enough to update at every step."""
 
-import sys
 from typing import Any
 
 from pytorch_lightning.callbacks import ProgressBar
-from tqdm import tqdm
 
 from cl_lightning.evaluation import Evaluator
 from cl_lightning.reporting.text import percent
+from cl_lightning.runtime.console import Bar
 
 
 class StreamProgress(ProgressBar):
     def __init__(self, evaluator: Evaluator) -> None:
         super().__init__()
         self._evaluator = evaluator
-        self._enabled = True
-        self._bar: tqdm | None = None
+        self.is_enabled = True
+        self._bar: Bar | None = None
         self._shown: Any = None
 
     def disable(self) -> None:
-        self._enabled = False
+        self.is_enabled = False
 
     def enable(self) -> None:
-        self._enabled = True
+        self.is_enabled = True
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         total = trainer.num_training_batches
-        self._bar = tqdm(
+        self._bar = Bar(
             total=None if total == float("inf") else total,
             initial=trainer.datamodule.position.steps,
             unit="step",
-            mininterval=0.2 if sys.stderr.isatty() else 30,  # a log file keeps every update
-            dynamic_ncols=True,
-            disable=not self._enabled,
+            disable=not self.is_enabled,
         )
 
     def on_train_batch_end(self, trainer: Any, *_: Any) -> None:

@@ -46,7 +46,7 @@ def test_a_graph_grows_and_adapts_by_the_rules(only_mistakes, max_edge_age):
     graph = GrowingGraph(2, rules).double()
     for _ in range(3):
         graph.add_class()
-    graph.fit(x, y, epochs=5, max_nodes=20)
+    graph.fit(x, y, epochs=range(5), max_nodes=20)
     weights, habituations, votes = literal(x, y, rules, epochs=5, max_nodes=20)
     assert len(weights) > 5
     torch.testing.assert_close(graph.weights, torch.stack(weights))

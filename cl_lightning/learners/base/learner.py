@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
@@ -20,6 +20,7 @@ from cl_lightning.learners.base._vocabulary import Vocabulary
 from cl_lightning.memory import ReplayMemory
 from cl_lightning.networks.growing import resize_buffers
 from cl_lightning.networks.preprocessing import Preprocessing, build_preprocessing
+from cl_lightning.runtime.console import Bar
 from cl_lightning.runtime.seeding import seeded
 from cl_lightning.runtime.tensors import on_device, tensors_in
 from cl_lightning.text import check_same_text_model, encode_if_texts
@@ -187,6 +188,22 @@ class Learner(Persistent, StreamModule):
         """Log something that the method did. Details are plain types; they go into the checkpoint."""
         self.events.append({"event": event, "step": self.steps_seen, **details})
         _log.info("step %d: %s %s", self.steps_seen, event, details)
+
+    def show_progress(
+        self, activity: str, items: Iterable[Any] | None = None, *, total: int | None = None
+    ) -> Bar:
+        """Wrap a long loop inside `learn`, to show how far it is and the time left.
+
+        The bar appears after a second, and only if the trainer shows progress.
+
+        Args:
+            activity: What the loop does, such as "training the generator".
+            items: What to loop over. Without them, use the bar in a `with` block and call its `update()`.
+            total: The number of steps, if `items` has no length.
+        """
+        trainer = self._trainer
+        shown = trainer is not None and getattr(trainer.progress_bar_callback, "is_enabled", False)
+        return Bar(items, desc=activity, total=total, unit="step", delay=1, leave=False, disable=not shown)
 
     # How StreamModule drives the above.
 

@@ -94,7 +94,7 @@ class CloGAN(Learner):
         known_y, old_y = y.new_tensor(known), y.new_tensor(old)
         adams = [Adam(list(network.parameters()), _BETAS) for network in (self.discriminator, self.generator)]
         self.train()
-        for _ in range(self.epochs * -(-len(x) // self.batch_size)):
+        for _ in self.show_progress("training the GAN", range(self.epochs * -(-len(x) // self.batch_size))):
             rows = torch.randperm(len(x), device=x.device)[: self.batch_size - replayed]
             parts = [(real[rows], y[rows]), *self._replay(old_y, replayed)]
             batch_x, batch_y = (torch.cat(part) for part in zip(*parts, strict=True))

@@ -1,6 +1,6 @@
 """The mixture: who is responsible for a sample, and when a new expert is made."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -179,14 +179,12 @@ class CNDPM(Learner):
 
         self.experts.append(expert)
         encoders, classifiers = zip(*[(each.encoder, each.classifier) for each in self.experts], strict=True)
-        self._fit(encoders, x, vae_cost, expert.vae_adam, expert.vae_weights(), self.vae_steps, self.vae_lr)
-        training = (
-            expert.classifier_adam,
-            expert.classifier_weights(),
-            self.classifier_steps,
-            self.classifier_lr,
-        )
-        self._fit(classifiers, x, classifier_cost, *training)
+        name = f"expert {len(self.experts)}"
+        steps = self.show_progress(f"training the VAE of {name}", range(self.vae_steps))
+        self._fit(encoders, x, vae_cost, expert.vae_adam, expert.vae_weights(), steps, self.vae_lr)
+        steps = self.show_progress(f"training the classifier of {name}", range(self.classifier_steps))
+        weights = expert.classifier_weights()
+        self._fit(classifiers, x, classifier_cost, expert.classifier_adam, weights, steps, self.classifier_lr)
         classes = y.unique().tolist()
         self._taught.update(classes)
         self.record("new_expert", expert=len(self.experts), labels=[self.label_of(each) for each in classes])
@@ -198,7 +196,7 @@ class CNDPM(Learner):
         cost: Callable[[Tensor, Tensor], Tensor],
         adam: Adam,
         weights: list[Tensor],
-        steps: int,
+        steps: Iterable[int],
         lr: float,
     ) -> None:
         """Train the last column. The others stand still, so their activations are computed only once."""
@@ -206,7 +204,7 @@ class CNDPM(Learner):
         with torch.no_grad():
             for column in columns[:-1]:
                 run_column(column, x, lateral)
-        for _ in range(steps):
+        for _ in steps:
             rows = torch.randint(len(x), (_SLEEP_BATCH,), device=x.device)
             x_rows, *lateral_rows = (held.index_select(0, rows) for held in (x, *lateral))
             loss = cost(run_column(columns[-1], x_rows, lateral_rows), rows).mean()

@@ -99,7 +99,8 @@ class Ensemble(Learner):
 
     def update(self, task: TaskSamples) -> None:
         """UPDATE: learn one task, and record what was done."""
-        self._record_steps(self._run_steps([task], self._live_indices()))
+        steps = self.show_progress("COVER and UNCOVER", self.schedule(task, self._live_indices()))
+        self._record_steps(self._run_steps((task, *step) for step in steps))
 
     def schedule(self, task: TaskSamples, indices: Sequence[int]) -> list[tuple[int, int]]:
         """The steps on the wraps `indices`, as (wrap, class of the samples); equal for COVER.
@@ -127,17 +128,16 @@ class Ensemble(Learner):
     def _live_indices(self) -> list[int]:
         return [index for index in range(self.num_classes) if self.label_of(index) is not None]
 
-    def _run_steps(self, rounds: Iterable[TaskSamples], indices: Sequence[int]) -> Tallies:
+    def _run_steps(self, steps: Iterable[tuple[TaskSamples, int, int]]) -> Tallies:
         tallies: Tallies = defaultdict(Counter)
-        for task in rounds:
-            for index, rival in self.schedule(task, indices):
-                if index == rival:
-                    counts = self.cover(index, task)
-                elif self.overlaps(index, rival, task):
-                    counts = self.uncover(index, rival, task)
-                else:
-                    continue
-                tallies[index, rival].update({"calls": 1, **(counts or {})})
+        for task, index, rival in steps:
+            if index == rival:
+                counts = self.cover(index, task)
+            elif self.overlaps(index, rival, task):
+                counts = self.uncover(index, rival, task)
+            else:
+                continue
+            tallies[index, rival].update({"calls": 1, **(counts or {})})
         return dict(tallies)
 
     def _record_steps(self, tallies: Tallies) -> None:

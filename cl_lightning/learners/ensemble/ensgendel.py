@@ -3,7 +3,7 @@
 import copy
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -167,16 +167,24 @@ class Ensgendel(Ensemble):
         self.pools = self._draw_pools(live, world_size)
         rounds = [_draw_round(task.y.cpu(), self.round_size) for _ in range(self.rounds)]
 
+        bar = self.show_progress("training the VAEs", total=-(-len(live) // world_size) * self.rounds)
+
+        def steps(index: int) -> Iterator[tuple[TaskSamples, int, int]]:
+            for samples in map(task.select, rounds):
+                yield from ((samples, *step) for step in self.schedule(samples, [index]))
+                bar.update()
+
         def train(index: int) -> Tallies:
             self._optimizer = torch.optim.Adam(self.units[index].parameters(), self.lr, fused=True)
             with seeded(self.seed, "unit", self.steps_seen, index, device=task.x.device):
-                return self._run_steps(map(task.select, rounds), [index])
+                return self._run_steps(steps(index))
 
         # Those with samples have most of the work, so they are dealt out first.
         units = {index: self.units[index] for index in sorted(live, key=lambda i: i not in present)}
         try:
             results = map_sharded(train, units, world_size).values()
         finally:
+            bar.close()
             self.pools, self._optimizer = {}, None
             self.units.train(self.training)
         share_units(units, world_size)

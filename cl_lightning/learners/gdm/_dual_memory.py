@@ -104,8 +104,9 @@ class GDM(Learner):
 
     def _fit(self, features: Tensor, y: Tensor, epochs: int) -> None:
         max_nodes = self.max_nodes or len(y)
-        self.episodic.fit(features, y, epochs, max_nodes)
-        winners = self.episodic.winners(features)
-        self.semantic.fit(
-            self.episodic.weights[winners], self.episodic.votes[winners].argmax(1), epochs, max_nodes
+        self.episodic.fit(
+            features, y, self.show_progress("growing the episodic graph", range(epochs)), max_nodes
         )
+        winners = self.episodic.winners(features)
+        nodes = self.episodic.weights[winners], self.episodic.votes[winners].argmax(1)
+        self.semantic.fit(*nodes, self.show_progress("growing the semantic graph", range(epochs)), max_nodes)

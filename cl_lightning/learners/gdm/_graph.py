@@ -1,6 +1,7 @@
 """A grow-when-required network: a graph of prototypes, trained one sample at a time."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -56,13 +57,13 @@ class GrowingGraph(nn.Module):
         """The nearest node to each row."""
         return (self.weights.square().sum(1) - 2 * x @ self.weights.T).argmin(1)
 
-    def fit(self, x: Tensor, y: Tensor, epochs: int, max_nodes: int) -> None:
-        """Pass over the samples in their order, and then drop the nodes that have no edge."""
+    def fit(self, x: Tensor, y: Tensor, epochs: Iterable[int], max_nodes: int) -> None:
+        """Pass over the samples in their order in each epoch, and then drop the nodes that have no edge."""
         samples, classes = x.cpu().numpy(), y.tolist()
         work = _Workspace(self, max_nodes)
         for row in range(2 - len(self.weights)):
             work.add(samples[row % len(x)], classes[row % len(x)])
-        for _ in range(epochs):
+        for _ in epochs:
             for sample, index in zip(samples, classes, strict=True):
                 work.learn(sample, index)
             work.drop_old_edges()

@@ -1,0 +1,38 @@
+"""Output that suits both a terminal and a log file."""
+
+import io
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm import tqdm
+
+_TERMINAL_SECONDS = 0.2
+_LOG_SECONDS = 15.0
+
+
+class Bar(tqdm):
+    """A tqdm progress bar on standard error. Where that is redirected, it adds a line every 15 seconds."""
+
+    def __init__(self, items: Iterable[Any] | None = None, **options: Any) -> None:
+        self._in_log = not (sys.stderr and sys.stderr.isatty())
+        # The mean rate, as steps differ a lot in length: some evaluate, and some save.
+        options = {"smoothing": 0, "miniters": 1, "mininterval": _TERMINAL_SECONDS, **options}
+        if self._in_log:
+            options |= {"mininterval": _LOG_SECONDS, "ncols": 0}
+        super().__init__(items, dynamic_ncols=not self._in_log, **options)
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> Any:
+        if not self._in_log:
+            return super().display(msg, pos)
+        if msg is None:
+            print(self, file=self.fp, flush=True)
+        return False
+
+
+def print_any_text() -> None:
+    """Write UTF-8 to files and pipes. Windows would use its code page, which lacks most characters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
