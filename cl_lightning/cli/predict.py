@@ -51,7 +51,7 @@ def main(arguments: Sequence[str]) -> None:
     learner = trained_learner(options)
 
     from cl_lightning.data.intake import BadSamples
-    from cl_lightning.data.tables.table import read_rows
+    from cl_lightning.data.table import read_rows
     from cl_lightning.scenarios.folder import image_shape_of
     from cl_lightning.scenarios.table import table_schema_of
 

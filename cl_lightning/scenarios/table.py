@@ -7,7 +7,7 @@ from typing import Any
 
 from cl_lightning.contract import InputSpec
 from cl_lightning.data.intake import BadSamples, Intake
-from cl_lightning.data.tables.table import DECIMAL_MARKS, TableOptions, read_table
+from cl_lightning.data.table import DECIMAL_MARKS, TableOptions, read_table
 from cl_lightning.errors import UserError, check_choice
 from cl_lightning.scenarios._own_data import OwnDataScenario
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from cl_lightning.contract import InputSpec, Label, as_inputs, as_label
-from cl_lightning.data.tables.table import read_frame
+from cl_lightning.data.table import read_frame
 from cl_lightning.errors import UserError, check_number
 from cl_lightning.learners.base._persistence import Persistent
 from cl_lightning.learners.base._stream_module import StreamModule
