@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 OLDEST_PYTHON ?= python3.10
 FLOORS ?= .venv-floors
 
-.PHONY: run test lint floors
+.PHONY: run test lint docs floors
 
 run: $(VENV)/.runnable
 	$(BIN)/python -m cl_lightning $(ARGS)
@@ -17,6 +17,11 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Writes the generated pages, and builds the site in site/. A broken link fails the build.
+docs: $(VENV)/.installed
+	$(BIN)/python docs/_tools/reference.py
+	$(BIN)/mkdocs build --strict
 
 # The tests, on the oldest Python and the lowest version of each package that pyproject.toml allows.
 floors: $(FLOORS)/.installed

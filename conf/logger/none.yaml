@@ -1,2 +1,2 @@
-# The run folder has metrics.csv in any case.
+# No logger. The run folder has metrics.csv in any case.
 {}
