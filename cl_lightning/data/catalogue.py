@@ -31,5 +31,12 @@ def load_source(name: str, data_dir: str | os.PathLike[str] | None = None, downl
     """
     if check_choice("source", name, SOURCE_NAMES) in _BUNDLED:
         return _BUNDLED[name]()
-    folder = Path(data_dir or os.environ.get("CL_LIGHTNING_DATA") or "~/.cache/cl_lightning").expanduser()
-    return _ON_DISK[name](folder, download and os.environ.get("CL_LIGHTNING_OFFLINE", "0") in ("", "0"))
+    return _ON_DISK[name](data_folder(data_dir), may_download(download))
+
+
+def data_folder(data_dir: str | os.PathLike[str] | None) -> Path:
+    return Path(data_dir or os.environ.get("CL_LIGHTNING_DATA") or "~/.cache/cl_lightning").expanduser()
+
+
+def may_download(wanted: bool) -> bool:
+    return wanted and os.environ.get("CL_LIGHTNING_OFFLINE", "0") in ("", "0")

@@ -89,6 +89,8 @@ _AS_PUBLISHED: dict[str, Any] = {
     "scenario.ramp": 0,
     "scenario.rotation": 0,
     "scenario.class_order": None,
+    "scenario.num_tasks": None,
+    "scenario.first_task_classes": None,
     "scenario.shares": None,
 }
 _WITH_OWN_FIGURES = ("learner.momentum", "learner.pseudo_prototypes")

@@ -3,6 +3,8 @@
 from cl_lightning.scenarios.base import Scenario
 from cl_lightning.scenarios.builtin import CustomScenario, ImbalancedScenario, SplitScenario
 from cl_lightning.scenarios.folder import FolderScenario
+from cl_lightning.scenarios.permuted import PermutedScenario
+from cl_lightning.scenarios.split_dataset import SplitDatasetScenario
 from cl_lightning.scenarios.table import TableScenario
 from cl_lightning.scenarios.task import Task, TaskPlan
 
@@ -10,7 +12,9 @@ __all__ = [
     "CustomScenario",
     "FolderScenario",
     "ImbalancedScenario",
+    "PermutedScenario",
     "Scenario",
+    "SplitDatasetScenario",
     "SplitScenario",
     "TableScenario",
     "Task",

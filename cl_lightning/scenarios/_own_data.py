@@ -14,6 +14,7 @@ from cl_lightning.contract import Label
 from cl_lightning.data.intake import BadSamples, Intake, listed, warn, warn_of_lookalikes
 from cl_lightning.data.source import LazyInputs, Samples, Source
 from cl_lightning.errors import UserError, check_count, check_flag, check_number
+from cl_lightning.scenarios._splitting import ClassOrder, ClassSplit
 from cl_lightning.scenarios.base import Scenario
 from cl_lightning.scenarios.task import TaskPlan
 
@@ -35,6 +36,9 @@ class OwnDataScenario(Scenario):
             otherwise the share that the learner last had, or 0.2.
         skip_bad: Whether to skip and count bad samples, in place of refusing them.
         max_labels: The most distinct labels; by default 2,000.
+        num_tasks: Split the labels into this many tasks, for data that have no tasks of their own.
+        first_task_classes: With `num_tasks`, the number of labels in the first task.
+        class_order: With `num_tasks`, the labels to use, or "random"; by default all, sorted.
     """
 
     train_hashes: np.ndarray
@@ -51,9 +55,13 @@ class OwnDataScenario(Scenario):
         holdout: float | None = None,
         skip_bad: bool = False,
         max_labels: int | None = None,
+        num_tasks: int | None = None,
+        first_task_classes: int | None = None,
+        class_order: ClassOrder = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
+        self._split = ClassSplit(num_tasks, first_task_classes, class_order)
         self.path = _as_path("path", path)
         self.test = None if test is None else _as_path("test", test)
         self.holdout = None if holdout is None else check_number("holdout", holdout, at_least=0, below=1)
@@ -94,7 +102,11 @@ class OwnDataScenario(Scenario):
         return replace(source, schema={**(test or data).schema, "holdout": usual if test else share})
 
     def plan_tasks(self, source: Source) -> list[TaskPlan]:
-        return self._plans
+        if self._split.num_tasks is None:
+            return self._plans
+        if len(self._plans) > 1:
+            raise UserError(f"{self.path} has tasks of its own. Leave scenario.num_tasks out.")
+        return self._split.plans(self._plans[0].labelling, source.subclass_names, self.seed, self.paradigm)
 
     def _assemble(
         self,

@@ -9,7 +9,7 @@ from cl_lightning.contract import Label, as_label
 from cl_lightning.data.catalogue import SOURCE_NAMES, load_source
 from cl_lightning.data.source import Source
 from cl_lightning.errors import UserError, check_choice, check_count, check_flag, check_number
-from cl_lightning.runtime.seeding import numpy_generator
+from cl_lightning.scenarios._splitting import ClassOrder, ClassSplit
 from cl_lightning.scenarios.base import Scenario
 from cl_lightning.scenarios.task import TaskPlan
 
@@ -45,8 +45,12 @@ class SplitScenario(_BuiltInScenario):
 
     Args:
         source: digits, mnist, fashion_mnist, cifar10, cifar100, gauss, or a `Source` of your own.
-        classes_per_task: The last task may have fewer.
-        class_order: The classes to use, by index or name, or "random"; by default all, in label order.
+        classes_per_task: The number of classes in a task; the last may have fewer.
+        num_tasks: The number of tasks, which then decides in place of `classes_per_task`. If the classes do
+            not divide evenly, the earlier tasks get one more.
+        first_task_classes: The number of classes in the first task; the other tasks share the rest.
+        class_order: The classes to use, by index or name, or "random" for an order drawn from the seed.
+            By default all, in label order.
     """
 
     def __init__(
@@ -54,33 +58,19 @@ class SplitScenario(_BuiltInScenario):
         source: str | Source = "digits",
         *,
         classes_per_task: int = 2,
-        class_order: Sequence[int | str] | str | None = None,
+        num_tasks: int | None = None,
+        first_task_classes: int | None = None,
+        class_order: ClassOrder = None,
         **options: Any,
     ) -> None:
         super().__init__(source, **options)
         self.classes_per_task = check_count("classes_per_task", classes_per_task, at_least=1)
-        if class_order not in (None, "random") and not (
-            isinstance(class_order, list | tuple) and class_order
-        ):
-            raise UserError(f"class_order must be random or a list such as [3,1,0,2]; got {class_order!r}.")
         self.class_order = class_order
+        self._split = ClassSplit(num_tasks, first_task_classes, class_order, classes_per_task)
 
     def plan_tasks(self, source: Source) -> list[TaskPlan]:
-        order = list(range(len(source.subclass_names)))
-        if self.class_order == "random":
-            numpy_generator(self.seed, "class order").shuffle(order)
-        elif self.class_order is not None:
-            order = [source.find_subclass(key) for key in self.class_order]
-            if len(set(order)) < len(order):
-                raise UserError(f"class_order names a class twice: {self.class_order}. Name each once.")
-        groups = [
-            order[start : start + self.classes_per_task]
-            for start in range(0, len(order), self.classes_per_task)
-        ]
-        by_place = self.paradigm == "domain"
-        return [
-            TaskPlan({key: place if by_place else key for place, key in enumerate(group)}) for group in groups
-        ]
+        labels = {index: index for index in range(len(source.subclass_names))}
+        return self._split.plans(labels, source.subclass_names, self.seed, self.paradigm)
 
 
 class ImbalancedScenario(SplitScenario):

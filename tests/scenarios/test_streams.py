@@ -153,7 +153,9 @@ def test_bad_datasets_are_refused_by_place(tasks, message):
         _ = Scenario.from_tasks(tasks).tasks
 
 
-@pytest.mark.parametrize("name", sorted(set(options_of("scenario")) - {"custom", "folder", "table"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(options_of("scenario")) - {"custom", "folder", "split_dataset", "table"})
+)
 def test_every_shipped_scenario_fits_its_source(name):
     config = compose(f"scenario={name}")
     source = numbered(100 if "cifar100" in name else 10, each=2)
