@@ -1,7 +1,7 @@
 """Draw the README's picture from the recorded results: `python benchmarks/headline_picture.py`."""
 
 from matplotlib.figure import Figure
-from results_page import HERE, Recorded
+from recorded import HERE, Recorded
 
 PICTURE = HERE.parent / "docs" / "images" / "headline.png"
 COLOURS = {

@@ -33,6 +33,7 @@ MOMENTUM: dict[float, tuple[Figure, ...]] = {
     0.99: ((93.94, 0.20), (48.92, 1.32), (20.01, 1.81)),
 }
 WITH_PSEUDO_PROTOTYPES: dict[bool, Figure] = {True: (94.52, None), False: (90.86, None)}
+"""The authors' switch for the pseudo-prototypes removes the repellor with them."""
 IMBALANCED: dict[str, tuple[Figure, ...]] = {  # over the five streams
     "cope": ((84.3, 1.0), (37.8, 1.6), (18.6, 0.4)),
     "cope_ce": ((80.4, 0.9), (35.2, 1.8), (11.9, 0.8)),
@@ -92,8 +93,9 @@ _AS_PUBLISHED: dict[str, Any] = {
     "scenario.num_tasks": None,
     "scenario.first_task_classes": None,
     "scenario.shares": None,
+    "scenario.samples_per_subclass": None,
 }
-_WITH_OWN_FIGURES = ("learner.momentum", "learner.pseudo_prototypes")
+_WITH_OWN_FIGURES = ("learner.momentum", "learner.pseudo_prototypes", "learner.repellor")
 
 
 def published(settings: Mapping[str, Any], preset: Mapping[str, Any]) -> Figure | None:
@@ -147,6 +149,8 @@ def _on_split(settings: Mapping[str, Any], learner: str, source: str) -> Figure 
     if learner != "cope":
         return BALANCED[learner][column]
     momentum = settings["learner.momentum"]
+    if settings["learner.pseudo_prototypes"] != settings["learner.repellor"]:
+        return None
     if not settings["learner.pseudo_prototypes"]:
         return WITH_PSEUDO_PROTOTYPES[False] if (source, momentum) == ("mnist", 0.99) else None
     return MOMENTUM[momentum][column] if momentum in MOMENTUM else None

@@ -83,7 +83,7 @@ def test_the_results_page_is_what_the_recorded_results_give(monkeypatch):
 
 def test_the_results_page_refuses_a_cell_that_lacks_a_seed(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    recorded = importlib.import_module("results_page").Recorded()
+    recorded = importlib.import_module("recorded").Recorded()
     cell = recorded.find("cope", "split_mnist")
     recorded.cells = [cell]
     del cell.runs[0]
