@@ -32,28 +32,31 @@ _LEAST_IN_ROUND = 8  # of each label, or a rare one might never be drawn
 class Ensgendel(Ensemble):
     """One VAE for each label, which rehearses its own samples and deletes those that were relabelled.
 
-    `theta`, `epsilon_0` and the VAE's sizes default to the authors' values for the nearest of their domains.
+    `theta`, `epsilon_0` and the VAE's sizes default to the authors' values for the nearest of their domains:
+    vectors of up to 8 numbers, colour images whose sides are multiples of 16, or anything else.
 
     Args:
-        theta: A wrap is where the wrap function is below this.
-        epsilon_0: Wrap-samples within this Euclidean distance of a contradicting sample are deleted.
+        theta: The threshold on the wrap function, in (0, 1]. A label claims the inputs below it. By default
+            0.2 for small vectors, 0.04 for colour images, and otherwise 0.1.
+        epsilon_0: Wrap-samples within this Euclidean distance of a contradicting sample are deleted. By
+            default 0.3 for small vectors, 1 at CIFAR's size and 4 at MNIST's, growing with the size's root.
         wrap_samples: N, the number of wrap-samples that a step rehearses on each side. 0 gives `ens`.
         unlearn: Whether UNCOVER and the deletion happen at all. False gives `ensgen`.
         vae: "auto", "mlp", "conv", a `VAE` to copy for each label, or a function from input shape to `VAE`.
-        hidden_sizes: The MLP VAE's hidden layers.
-        latent_size: The size of the code.
+        hidden_sizes: The MLP VAE's hidden layers. By default [15, 30] for small vectors, else [250, 500].
+        latent_size: The size of the code. By default 2 for small vectors, 128 for "conv", and otherwise 8.
         norm: How the convolutional VAE normalises its layers. "group" treats each image by itself. "batch" is
             the authors' way, with which an answer depends on the other images of its batch.
         logit_loss: The loss on the membership logit: "squared" (the authors' code), "absolute" (their
             equations) or "bce".
         logit_weight: The weight of that loss in training.
         prediction_weight: The weight of the logit's term in prediction; wraps always use 1.
-        rounds: How often UPDATE runs on a task.
+        rounds: How often COVER and UNCOVER run on a task.
         round_size: How many of the task's samples each round draws.
-        max_epochs: E, the most epochs of one TRAIN.
+        max_epochs: The most epochs that one step trains a VAE for (the paper's TRAIN, and its E).
         tolerance: TRAIN stops once no more than this share of each group is on the wrong side of theta.
         cover_tolerance: The same share for COVER, if it is to differ. 0 is the paper's strict test.
-        batch_size: TRAIN's minibatch.
+        batch_size: The size of TRAIN's minibatches.
         lr: Adam's learning rate.
     """
 
