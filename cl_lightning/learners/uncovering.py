@@ -1,4 +1,4 @@
-"""UNCOVER as a part that any replay learner can take."""
+"""UNCOVER as a mixin for any replay learner."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ class Uncovering(ReplayLearner):
     """Makes a replay learner follow revised labels. List it first: `class Mine(Uncovering, Reservoir)`.
 
     Until it finds a revision, the learner learns exactly what it would without it. Each revision is logged
-    as an "uncover" event. The other arguments are `RevisionDetector`'s.
+    as an "uncover" event.
 
     Args:
         space: The fixed features in which samples are compared; see `build_features`. "auto" is edges for
@@ -33,6 +33,12 @@ class Uncovering(ReplayLearner):
             effect even at the end of a stream.
         min_batches: A shorter stream is followed by batches of exemplars up to this number, as a few dozen
             samples seen once would hardly be learned.
+        window: How many of the latest samples are kept. A revision is judged when its first signs are about
+            two thirds of this old, or when the stream ends.
+        min_evidence: How many samples in the window must contradict the memory before a test is made.
+        max_separability: How well old exemplars and fresh samples may be told apart, as an AUC, in a region
+            that counts as revised. Lower is more cautious.
+        max_blur: How far that region may blend into its surroundings, from 0 to 1. Lower is more cautious.
     """
 
     space: FeatureMap

@@ -6,20 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import bdtr
 from torch import Tensor, nn
 
 from cl_lightning.errors import check_count, check_number
 from cl_lightning.memory.replay import ReplayMemory
-from cl_lightning.memory.uncover_region import shared_region
-from cl_lightning.runtime.tensors import on_device, take
+from cl_lightning.memory.uncover_region import duplicates, shared_region
+from cl_lightning.memory.uncover_thresholds import THRESHOLDS
+from cl_lightning.runtime.tensors import on_device, put, take
 
-_BLOCK = 50
-_ELECTORATE = 650  # of a memory that is n times as large, only every nth exemplar votes
-_VOTERS = 5
-_MAJORITY = 0.75
 _NOBODY = -1
-_FRACTIONS_OF_A_UNIQUE_ROW = 4
-_SURE, _LIKELY, _DOUBTFUL = 0.8, 0.6, 0.4  # how deep in a region an exemplar lies
 _WINDOW = ("recent", "recent_y", "recent_votes", "recent_arrivals")
 
 
@@ -63,25 +59,21 @@ class RevisionDetector(nn.Module):
     recent_arrivals: Tensor
     exemplars: Tensor
     exemplar_arrivals: Tensor
+    revised_arrivals: Tensor
+    """Identifies the exemplars whose class comes from a revision, and not from the stream."""
 
     def __init__(self, window: int, min_evidence: int, max_separability: float, max_blur: float) -> None:
         super().__init__()
         self.min_evidence = check_count("min_evidence", min_evidence, at_least=1)
-        self.window = check_count("window", window, at_least=max(3 * _BLOCK, self.min_evidence))
+        shortest = max(3 * THRESHOLDS.block_size, self.min_evidence)
+        self.window = check_count("window", window, at_least=shortest)
         self.max_separability = check_number("max_separability", max_separability, at_least=0.5)
         self.max_blur = check_number("max_blur", max_blur, at_least=0)
         for name in ("recent", "exemplars"):
             self.register_buffer(name, torch.empty(0))
-        for name in ("recent_y", "recent_votes", "recent_arrivals", "exemplar_arrivals"):
+        for name in (*_WINDOW[1:], "exemplar_arrivals", "revised_arrivals"):
             self.register_buffer(name, torch.empty(0, dtype=torch.long))
         self._waiting: list[tuple[Tensor, Tensor]] = []  # the batches that do not yet make a block
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        # Buffers are replaced for every block, and nn.Module's checks on them add up to a tenth of the work.
-        if name in self.__dict__.get("_buffers", ()):
-            self._buffers[name] = value
-        else:
-            super().__setattr__(name, value)
 
     def observe(
         self, memory: ReplayMemory, x: Tensor, y: Tensor, space: Space, last: bool = False
@@ -92,22 +84,23 @@ class RevisionDetector(nn.Module):
         """
         self._waiting.append((x, y))
         waiting = sum(classes.shape[0] for _, classes in self._waiting)
-        if waiting < _BLOCK and not last:
+        if waiting < THRESHOLDS.block_size and not last:
             return
         clock = memory.offered + len(y) - waiting
         (x, y), self._waiting = self._joined(x.device), []
         if len(memory) == 0:
             return
-        blocks = max(1, waiting // _BLOCK)
+        blocks = max(1, waiting // THRESHOLDS.block_size)
         parts = zip(x.tensor_split(blocks), y.tensor_split(blocks), strict=True)
         for block, (block_x, block_y) in enumerate(parts, start=1):
             arrivals, clock = np.arange(clock, clock + len(block_y)), clock + len(block_y)
-            yield from self._take_in(memory, block_x, block_y, arrivals, space)
+            for correction in self._take_in(memory, block_x, block_y, arrivals, space):
+                yield self._noted(memory, correction)
             for old, new in self._suspects(math.inf if last and block == blocks else arrivals[-1]):
                 revision = self._examine(memory, old, new, space)
                 self.recent_votes[(self.recent_votes == old) & (self.recent_y == new)] = _NOBODY
                 if revision is not None:
-                    yield revision
+                    yield self._noted(memory, revision)
 
     def remove_class(self, index: int) -> None:
         """Drop what is held on a class."""
@@ -125,6 +118,24 @@ class RevisionDetector(nn.Module):
     def set_extra_state(self, state: list[Tensor]) -> None:
         self._waiting = [(state[0], state[1])] if state else []
 
+    # `revised_arrivals` is saved only if there are any, so a checkpoint without it is complete.
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, *args: Any, **kwargs: Any) -> None:
+        super()._save_to_state_dict(destination, prefix, *args, **kwargs)
+        if len(self.revised_arrivals) == 0:
+            del destination[f"{prefix}revised_arrivals"]
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any) -> None:
+        if (key := f"{prefix}revised_arrivals") not in state_dict:
+            self.revised_arrivals = state_dict[key] = self.revised_arrivals[:0]
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+    def _noted(self, memory: ReplayMemory, revision: Revision) -> Revision:
+        still_held = np.intersect1d(self.revised_arrivals.cpu().numpy(), memory.arrivals(memory.slots()))
+        revised = np.union1d(still_held, memory.arrivals(revision.stale))
+        self.revised_arrivals = on_device(revised, self.revised_arrivals.device)
+        return revision
+
     def _joined(self, device: torch.device) -> tuple[Tensor, Tensor]:
         x, y = (torch.cat([part.to(device) for part in parts]) for parts in zip(*self._waiting, strict=True))
         return x, y
@@ -135,13 +146,13 @@ class RevisionDetector(nn.Module):
     ) -> list[Revision]:
         """Move a block into the window, with its votes. Returns the exemplars that it corrects."""
         slots = memory.slots()
-        slots = slots[slots % max(1, len(slots) // _ELECTORATE) == 0]
+        slots = slots[slots % max(1, len(slots) // THRESHOLDS.electorate) == 0]
         slots = slots[memory.arrivals(slots) < arrivals[0]]
         kept = self._describe(memory, slots, x, space) if space.images else x
         classes, votes, copies = y.cpu().numpy(), np.full(len(y), _NOBODY), []
         if len(slots):
             exemplars, points = self._compare(memory, slots, kept, space)
-            rows, voters = _strangers(exemplars, points, memory.classes_in(slots), classes)
+            rows, voters = _disputed(exemplars, points, memory.classes_in(slots), classes)
             votes[rows] = _majority(memory.classes_in(slots[voters]), memory.samples_behind(slots[voters]))
             if len(rows):
                 copies = _corrected_copies(
@@ -161,7 +172,7 @@ class RevisionDetector(nn.Module):
         if (missing := len(known) - len(self.exemplars)) > 0:
             blank = features.new_zeros(missing, features.shape[1])
             self.exemplars = torch.cat([self.exemplars.to(blank), blank])
-        self.exemplars.index_copy_(0, on_device(changed, x.device), features[len(x) :])
+        put(self.exemplars, changed, features[len(x) :])
         known[changed] = memory.arrivals(changed)
         self.exemplar_arrivals = on_device(known, x.device)
         return features[: len(x)]
@@ -171,7 +182,7 @@ class RevisionDetector(nn.Module):
         if space.images:
             return [take(self.exemplars, slots), kept]
         points = space.describe(torch.cat([memory.get(slots)[0].to(kept), kept]))
-        # Unscaled, one column could decide alone; uncentred, float32 could lose the distances.
+        # Scaling keeps one wide column from deciding alone, and centring keeps float32 distances exact.
         points = (points - points.mean(0)) / (points.amax(0) - points.amin(0)).clamp(min=1)
         return list(points.split([len(slots), len(kept)]))
 
@@ -183,11 +194,13 @@ class RevisionDetector(nn.Module):
         cases: dict[tuple[int, int], list[int]] = {}
         for row in np.flatnonzero((votes != _NOBODY) & (votes != y)).tolist():
             cases.setdefault((int(votes[row]), int(y[row])), []).append(arrivals[row])
-        ripe = now - min(2 * self.window // 3, self.window - _BLOCK - 25)
+        longest_wait = self.window - THRESHOLDS.block_size - THRESHOLDS.window_reserve
+        due = now - min(int(THRESHOLDS.waiting_share_of_window * self.window), longest_wait)
         return [
             pair
             for pair, times in cases.items()
-            if len(times) >= self.min_evidence and times[len(times) // 4] <= ripe
+            if len(times) >= self.min_evidence
+            and times[int(THRESHOLDS.early_share_of_evidence * len(times))] <= due
         ]
 
     @torch.no_grad()
@@ -209,12 +222,17 @@ class RevisionDetector(nn.Module):
         onset = arrivals[against][0]
         # A sample of the window may be an exemplar too. Only one of the two takes part.
         earlier, later = stored_at < onset, arrivals >= onset
-        points = torch.cat([exemplars, recent])
+        revised = torch.isin(stored_at, self.revised_arrivals.cpu())
+        copies = _resent(exemplars, revised & (stored_y == new), recent[later & fresh])
+        suspect = stored_y == old
+        if copies.any():
+            # Resending repairs a mistake. What the old class had been given before it is no part of that.
+            suspect &= revised | (stored_at >= stored_at[copies].min())
         region = shared_region(
-            points,
-            old=torch.cat([earlier & (stored_y == old), torch.zeros_like(later)]),
+            torch.cat([exemplars, recent]),
+            old=torch.cat([earlier & suspect, torch.zeros_like(later)]),
             fresh=torch.cat([torch.zeros_like(earlier), later & fresh]),
-            others=torch.cat([earlier & (stored_y != old), later & (y != new)]),
+            others=torch.cat([earlier & ~suspect & ~copies, later & (y != new)]),
             max_separability=self.max_separability,
             max_blur=self.max_blur,
         )
@@ -224,19 +242,19 @@ class RevisionDetector(nn.Module):
         start = _takeover(y[inside] == new)
         if start is None or against[inside][start:].sum() < self.min_evidence:
             return None
-        depth, is_old = (stored * (stored_at < arrivals[inside][start])).numpy(), (stored_y == old).numpy()
-        held = memory.samples_behind(slots) * (depth > _LIKELY)
-        if held[is_old].sum() <= held[~is_old & (stored_y != new).numpy()].sum():  # not its region to lose
+        depth, is_old = (stored * (~copies & (stored_at < arrivals[inside][start]))).numpy(), suspect.numpy()
+        held = memory.samples_behind(slots) * (depth > THRESHOLDS.count_above)
+        if held[is_old].sum() <= held[~is_old & (stored_y != new).numpy()].sum():
+            return None  # Other labels hold most of this region.
+        if not _has_left(held[is_old].sum() / held.sum(), y[inside][start:] == old):
             return None
-        stale, doubtful = (
-            slots[is_old & (depth > _SURE)],
-            slots[is_old & (depth > _DOUBTFUL) & (depth <= _SURE)],
-        )
-        # Where two classes only touch, the region is all edge.
+        sure = depth > THRESHOLDS.relabel_above
+        stale, doubtful = slots[is_old & sure], slots[is_old & ~sure & (depth > THRESHOLDS.drop_above)]
+        # Two classes that only touch give a region with more exemplars at its edge than inside.
         return Revision(old, new, stale, doubtful) if len(stale) >= len(doubtful) else None
 
 
-def _strangers(
+def _disputed(
     exemplars: Tensor, points: Tensor, stored_y: np.ndarray, y: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     """The points whose nearest exemplar has another class, and for each its voters, the nearest first."""
@@ -244,14 +262,15 @@ def _strangers(
         torch.linalg.vector_norm(exemplars, dim=1) ** 2, points, exemplars.T, alpha=-2
     ).cpu()
     rows = np.flatnonzero(stored_y[distances.numpy().argmin(1)] != y)
-    return rows, take(distances, rows).topk(min(_VOTERS, len(exemplars)), largest=False).indices.numpy()
+    voters = min(THRESHOLDS.voters, len(exemplars))
+    return rows, take(distances, rows).topk(voters, largest=False).indices.numpy()
 
 
 def _majority(classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each row of voters, the class that holds most of the weight by far, if one does."""
+    """For each row of voters, the class that holds a clear majority of the weight, if one does."""
     support = ((classes[:, :, None] == classes[:, None]) * weights[:, None]).sum(2)
     winners = classes[np.arange(len(classes)), support.argmax(1)]
-    return np.where(support.max(1) >= _MAJORITY * weights.sum(1), winners, _NOBODY)
+    return np.where(support.max(1) >= THRESHOLDS.majority * weights.sum(1), winners, _NOBODY)
 
 
 def _corrected_copies(
@@ -262,9 +281,9 @@ def _corrected_copies(
     stored, x = memory.get(nearest)[0].flatten(1), x.flatten(1)
     if images:
         same = (stored == x).all(1)
-    else:  # Frozen features vary in their last bits; rows of a few counts or categories recur by chance.
-        same = stored.float().isclose(x.float(), atol=1e-5, equal_nan=True).all(1)
-        same &= (x % 1 > 0).sum(1) >= _FRACTIONS_OF_A_UNIQUE_ROW
+    else:
+        same = stored.float().isclose(x.float(), atol=THRESHOLDS.copy_tolerance, equal_nan=True).all(1)
+        same &= (x % 1 > 0).sum(1) >= THRESHOLDS.fractions_of_a_unique_row
     rows = np.flatnonzero(same.cpu().numpy() & (old != new))
     slots: dict[tuple[int, int], list[int]] = {}
     for row in rows:
@@ -272,14 +291,31 @@ def _corrected_copies(
     return [Revision(*pair, np.unique(found), nearest[:0]) for pair, found in slots.items()]
 
 
+def _resent(exemplars: Tensor, corrected: Tensor, fresh: Tensor) -> Tensor:
+    """The `corrected` exemplars that are copies of `fresh` samples; none, if so few may be by chance."""
+    same = duplicates(exemplars[corrected], fresh)
+    is_resending = same.any(0).float().mean() >= THRESHOLDS.resent_share
+    return corrected.masked_scatter(corrected, same.any(1) & is_resending)
+
+
 def _not_outvoted(points: Tensor, y: Tensor) -> Tensor:
     """Which samples share their class with enough of their neighbours not to be taken for label noise."""
     centred = points - points.mean(0)
-    nearest = torch.cdist(centred, centred).topk(min(_VOTERS + 1, len(y)), largest=False).indices
-    return (y[nearest] == y[:, None]).float().mean(1) >= 0.5
+    nearest = torch.cdist(centred, centred).topk(min(THRESHOLDS.voters + 1, len(y)), largest=False).indices
+    return (y[nearest] == y[:, None]).float().mean(1) >= THRESHOLDS.min_agreeing_neighbours
 
 
 def _takeover(says_new: Tensor) -> int | None:
     """Where, among a region's samples in order, the new class took over for good; None if it has not."""
-    lead_from_here = (says_new.float() - _MAJORITY).flip(0).cumsum(0).flip(0)
+    lead_from_here = (says_new.float() - THRESHOLDS.majority).flip(0).cumsum(0).flip(0)
     return int(lead_from_here.argmax()) if (lead_from_here > 0).any() else None
+
+
+def _has_left(earlier_share: float, says_old: Tensor) -> bool:
+    """Whether the old class is far rarer among a region's latest samples than it was there before.
+
+    Classes that overlap share a region from the start, in proportions that only vary by chance.
+    """
+    count, total = int(says_old.sum()), len(says_old)
+    is_rare = count <= (1 - THRESHOLDS.majority) * earlier_share * total
+    return is_rare and bdtr(count, total, min(earlier_share, 1)) <= THRESHOLDS.significance

@@ -14,18 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-_COMPONENTS = 48
-_NEIGHBOURS = 7
-_REFERENCES = 10
-_RIDGE = 0.3
-_SEED_LEVELS = (0.05, 0.15, 0.25, 0.35, 0.45, 0.55)
-_ROUNDS = 4
-_KIN = 15
-_MIN_SIDE = 5  # old points, and fresh ones, that a region needs
-_MIN_CONTACTS = 2
-_MIN_OUTSIDE = 10
-_WHOLE_POOL_MARGIN = 0.1
-_MAX_POINTS = (300, 250, 150)  # old, fresh, others
+from cl_lightning.memory.uncover_thresholds import THRESHOLDS
 
 
 class Region(NamedTuple):
@@ -42,7 +31,7 @@ class Region(NamedTuple):
 def ridge_inverse(squared_distances: Tensor) -> Tensor:
     """The matrix that takes targets to the weights of a ridge regression with a Gaussian kernel."""
     kernel = _gaussian(squared_distances, squared_distances.mean())
-    kernel.diagonal().add_(_RIDGE)
+    kernel.diagonal().add_(THRESHOLDS.ridge)
     return torch.cholesky_inverse(torch.linalg.cholesky(kernel))
 
 
@@ -60,7 +49,7 @@ def separability(squared_distances: Tensor, fresh: Tensor, kin: int) -> float:
     """How well the points marked `fresh` can be told from the rest; see `Region`.
 
     Up to `kin` neighbours of a point are held out with it. Samples from one writer or one photo session
-    arrive together, and would give each other's age away.
+    arrive together, and would reveal each other's age.
     """
     kin = min(kin, int(fresh.sum()) // 3, int((~fresh).sum()) // 3)
     predict = held_out(ridge_inverse(squared_distances), squared_distances, kin)
@@ -87,29 +76,27 @@ def shared_region(
     predict = held_out(inverse, distances)
 
     candidates = _seeds(distances, predict, old, fresh)
-    for _ in range(_ROUNDS):
+    for _ in range(THRESHOLDS.rounds):
         candidates = predict @ candidates.float() > 0.5
     passed = []
     for inside in candidates.unique(dim=1).T:
-        if min(int((inside & old).sum()), int((inside & fresh).sum())) < _MIN_SIDE:
+        if min(int((inside & old).sum()), int((inside & fresh).sum())) < THRESHOLDS.min_points_of_each_kind:
             continue
         target, contested = inside.float(), inside & (old | fresh)
-        if int((~inside).sum()) >= _MIN_OUTSIDE:
-            blur, kin, limit = (
-                ((predict @ target - target).square().mean() / target.var()).item(),
-                _KIN,
-                max_separability,
-            )
+        if int((~inside).sum()) >= THRESHOLDS.min_outside_points:
+            blur = ((predict @ target - target).square().mean() / target.var()).item()
+            kin, limit = THRESHOLDS.held_out_neighbours, max_separability
         else:  # With nothing outside, (1) says nothing, and (2) must be strict.
-            blur, kin, limit = 0.0, 0, max_separability - _WHOLE_POOL_MARGIN
+            blur, kin, limit = 0.0, 0, max_separability - THRESHOLDS.margin_without_outside
         if blur <= max_blur:
             apart = separability(distances[contested][:, contested], fresh[contested], kin)
             if apart <= limit:
                 passed.append((target, apart, blur))
     if not passed:
         return None
-    # Below 0.6, differences in separability are chance.
-    target, apart, blur = min(passed, key=lambda found: max(found[1], 0.6) + found[2])
+    target, apart, blur = min(
+        passed, key=lambda found: max(found[1], THRESHOLDS.chance_separability) + found[2]
+    )
     membership = _gaussian(torch.cdist(spread(features), points).square(), distances.mean()) @ (
         inverse @ target
     )
@@ -122,45 +109,59 @@ def _gaussian(squared_distances: Tensor, width: Tensor) -> Tensor:
 
 
 def _representatives(features: Tensor, kinds: tuple[Tensor, Tensor, Tensor]) -> Tensor:
-    """An even sample of each kind of point, without repeats: a repeat would give its twin's kind away."""
+    """An even sample of each kind of point. Duplicates would leak the target into cross-validation."""
+    limits = THRESHOLDS.max_old_points, THRESHOLDS.max_fresh_points, THRESHOLDS.max_other_points
     chosen = []
-    for kind, limit in zip(kinds, _MAX_POINTS, strict=True):
+    for kind, limit in zip(kinds, limits, strict=True):
         rows = kind.nonzero()[:, 0]
         if len(rows) > limit:
             rows = rows[torch.arange(limit) * len(rows) // limit]
-        centred = features[rows] - features[rows].mean(0)
-        repeats = torch.cdist(centred, centred) <= 3e-3 * centred.norm(dim=1)  # float32's error, with room
-        chosen.append(rows[~repeats.tril(-1).any(1)])
+        chosen.append(rows[~duplicates(features[rows], features[rows]).tril(-1).any(1)])
     return torch.cat(chosen)
 
 
+def duplicates(rows: Tensor, columns: Tensor) -> Tensor:
+    """`[row, column]`: whether the two points are the same, up to rounding."""
+    rows, columns = rows - columns.mean(0), columns - columns.mean(0)
+    return torch.cdist(rows, columns) <= THRESHOLDS.duplicate_distance * columns.norm(dim=1)
+
+
 def _in_contact(points: Tensor, fresh: Tensor) -> bool:
-    """Whether some points of each kind have their nearest neighbour in the other. A quick way to say no."""
-    if min(int(fresh.sum()), int((~fresh).sum())) < _MIN_SIDE:
+    """Whether some points of each kind have their nearest neighbour in the other. If not, they lie apart."""
+    if min(int(fresh.sum()), int((~fresh).sum())) < THRESHOLDS.min_points_of_each_kind:
         return False
     crosses = fresh[torch.cdist(points, points).fill_diagonal_(math.inf).argmin(1)] != fresh
-    return min(int(crosses[fresh].sum()), int(crosses[~fresh].sum())) >= _MIN_CONTACTS
+    return min(int(crosses[fresh].sum()), int(crosses[~fresh].sum())) >= THRESHOLDS.min_contacts
 
 
 def _spreading(sample: Tensor) -> Callable[[Tensor], Tensor]:
     """A map to half-whitened principal components of about unit length, where neighbours agree more often."""
     origin = sample.mean(0)
     centred = sample - origin
-    if centred.shape[1] <= len(centred):
-        variances, axes = torch.linalg.eigh(centred.T @ centred)
-    else:
-        variances, combinations = torch.linalg.eigh(centred @ centred.T)
-        axes = F.normalize(centred.T @ combinations[:, -_COMPONENTS:], dim=0)
-    variances = variances[-_COMPONENTS:].clamp(min=1e-4 * variances[-1].item() + 1e-20)
-    axes = axes[:, -_COMPONENTS:] / variances**0.25
-    # Not quite unit length, which in few dimensions would put distinct clusters on top of each other.
-    slack = 0.25 * (centred @ axes).square().sum(1).mean() + 1e-20
+    variances, axes = _principal_axes(centred, THRESHOLDS.components)
+    floor = THRESHOLDS.min_relative_variance * variances[-1].item() + 1e-20
+    axes = axes / variances.clamp(min=floor) ** 0.25
+    slack = THRESHOLDS.length_slack * (centred @ axes).square().sum(1).mean() + 1e-20
 
     def spread(features: Tensor) -> Tensor:
         points = (features - origin) @ axes
         return points * (points.square().sum(1, keepdim=True) + slack).rsqrt()
 
     return spread
+
+
+def _principal_axes(centred: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The `count` largest sums of squares, in rising order, and their axes as columns.
+
+    One-hot columns give many equal eigenvalues, on which LAPACK does not always converge in float32.
+    """
+    wide = centred.double()
+    if wide.shape[1] <= len(wide):
+        variances, axes = torch.linalg.eigh(wide.T @ wide)
+    else:
+        variances, combinations = torch.linalg.eigh(wide @ wide.T)
+        axes = F.normalize(wide.T @ combinations[:, -count:], dim=0)
+    return variances[-count:].to(centred), axes[:, -count:].to(centred)
 
 
 def _seeds(distances: Tensor, predict: Tensor, old: Tensor, fresh: Tensor) -> Tensor:
@@ -172,10 +173,14 @@ def _seeds(distances: Tensor, predict: Tensor, old: Tensor, fresh: Tensor) -> Te
     ratio = torch.zeros(len(predict))
     for own, other in ((old, fresh), (fresh, old)):
         around = predict @ other.float()
-        nearby = distances[own][:, other].topk(min(_REFERENCES, int(other.sum())), largest=False).indices
-        ratio[own] = around[own] / around[other][nearby].mean(1).clamp(min=0.02)
+        references = min(THRESHOLDS.references, int(other.sum()))
+        nearby = distances[own][:, other].topk(references, largest=False).indices
+        ratio[own] = around[own] / around[other][nearby].mean(1).clamp(min=THRESHOLDS.min_reference_density)
 
-    nearest = distances.clone().fill_diagonal_(math.inf).topk(_NEIGHBOURS, largest=False).indices
+    nearest = (
+        distances.clone().fill_diagonal_(math.inf).topk(THRESHOLDS.seed_neighbours, largest=False).indices
+    )
     links = torch.zeros_like(distances).scatter_(1, nearest, 1.0)
     links = (links + links.T) * (old | fresh)
-    return links @ (ratio[:, None] > torch.tensor(_SEED_LEVELS)).float() > links.sum(1, keepdim=True) / 2
+    guesses = ratio[:, None] > torch.tensor(THRESHOLDS.seed_levels)
+    return links @ guesses.float() > links.sum(1, keepdim=True) / 2

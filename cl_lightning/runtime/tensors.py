@@ -18,6 +18,14 @@ def take(tensor: Tensor, rows: np.ndarray) -> Tensor:
     return tensor.index_select(0, on_device(rows, tensor.device))
 
 
+def put(tensor: Tensor, rows: np.ndarray, values: Tensor) -> None:
+    """`tensor[rows] = values`, several times faster for a few rows."""
+    if tensor.is_mps:  # where older versions of torch lack index_copy
+        tensor[on_device(rows, tensor.device)] = values
+    else:
+        tensor.index_copy_(0, on_device(rows, tensor.device), values)
+
+
 def tensors_in(value: Any) -> Iterator[Tensor]:
     """The tensors at any depth of mappings, lists and tuples."""
     if isinstance(value, Tensor):

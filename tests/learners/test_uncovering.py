@@ -127,6 +127,31 @@ def test_an_image_sent_again_corrects_its_exemplar():
     assert [(event["old_label"], event["relabelled"]) for event in learner.events] == [("zero", 1)]
 
 
+@pytest.mark.parametrize(("misfiled", "victim"), [(3, 9), (8, 1), (7, 2)])
+def test_resending_misfiled_samples_repairs_their_label_and_spares_the_other(tmp_path, misfiled, victim):
+    learner = build_learner(compose("scenario=folder", "scenario.path=.", "learner=cope_uncover"))
+    monday = digits({misfiled: "own"}, slice(34)) + digits({victim: "other", 0: "zero", 4: "four"}, slice(24))
+    fresh = digits({misfiled: "own", victim: "other"}, slice(100, None))
+    before = accuracy(fit(learner, Scenario.from_tasks([monday])), fresh)
+    fit(learner, Scenario.from_tasks([digits({misfiled: "other"}, slice(45, 90))]), Checkpointer(tmp_path))
+    assert accuracy(learner, digits({misfiled: "other"}, slice(100, None))) > 0.9, "the mistake was learned"
+    learner = CoPEUncover.load_from_checkpoint(tmp_path / "last.ckpt")
+    fit(learner, Scenario.from_tasks([digits({misfiled: "own"}, slice(45, 90))]))
+    x, y = learner.memory.get(learner.memory.slots())
+    left = {image.numpy().tobytes() for image in x[y == learner.classes.index("other")]}
+    assert left >= {image.numpy().tobytes() for image, _ in digits({victim: "other"}, slice(24))}
+    assert accuracy(learner, fresh) > before - 0.1
+
+
+def test_one_corrected_row_changes_its_own_exemplar_and_no_other_answer():
+    monday, fresh = rows({"a": "x", "b": "y"}, 60, 0), rows({"a": "x", "b": "y"}, 20, 1)
+    (row, _), *_ = rows({"b": "y"}, 1, 2)
+    learner = fit(CoPEUncover(min_batches=50, **SMALL), Scenario.from_tasks([[*monday, (row, "x")]]))
+    fit(learner, Scenario.from_tasks([[(row, "y")]]))
+    assert [(event["old_label"], event["exemplars"]) for event in learner.events] == [("x", 1)]
+    assert accuracy(learner, [*fresh, (row, "y")]) == 1
+
+
 def test_resuming_while_a_revision_is_being_weighed_is_exact(tmp_path):
     def scenario():
         return Scenario.from_tasks(

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cl_lightning.memory import ClassBalancedMemory, ReservoirMemory
+from cl_lightning.memory.uncover import RevisionDetector, Space
 from cl_lightning.memory.uncover_region import held_out, ridge_inverse, shared_region
 
 OPERATIONS = st.lists(
@@ -97,3 +98,36 @@ def test_a_class_that_moves_whole_is_found():
 @pytest.mark.parametrize("others", [[], [(1, 8)], [(1, 1), (2, 1)]])
 def test_classes_that_are_only_alike_share_no_region(distance, others):
     assert find([(0, 0)], [(0, distance)], others) is None
+
+
+def revisions_in(shares):
+    """Class 1 makes up `shares[i]` of one cluster during the ith thousand samples, and none of another."""
+    torch.manual_seed(0)
+    memory, detector, found = ClassBalancedMemory(300), RevisionDetector(300, 8, 0.72, 0.21), []
+    for share in np.repeat(shares, 20):
+        in_cluster = torch.rand(50) < 0.3
+        x = torch.randn(50, 6) + 8 * in_cluster[:, None]
+        y = (in_cluster & (torch.rand(50) < share)).long()
+        for revision in detector.observe(memory, x, y, Space(lambda x: x, images=False)):
+            found.append(revision[:2])
+            memory.move(revision.stale, revision.new)
+        memory.add(x, y)
+    return found
+
+
+def test_a_cluster_that_two_classes_have_always_shared_is_no_revision():
+    assert revisions_in([0.25] * 4) == []
+
+
+def test_a_shared_cluster_that_one_class_leaves_is_a_revision():
+    assert revisions_in([0.6, 0])[0] == (1, 0)
+
+
+def test_one_hot_columns_with_repeated_eigenvalues_are_decomposed():
+    torch.manual_seed(0)
+    points = torch.nn.functional.one_hot(torch.randint(2, (600, 20)), 12).flatten(1).float()
+    kinds = torch.arange(600) % 3
+    region = shared_region(
+        points, old=kinds == 0, fresh=kinds == 1, others=kinds == 2, max_separability=1, max_blur=10
+    )
+    assert region.membership.isfinite().all()
