@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from cl_lightning.errors import UserError
+
 _PANEL_ROWS = 256
 _MIN_RIDGE = 1e-5  # above the rounding error of a float32 scatter
 
@@ -76,7 +78,7 @@ class ClassStatistics(nn.Module):
         samples = max(1, int(self.samples))
         covariance = torch.zeros(self.size, self.size, dtype=torch.float64, device=device)
         for row, panel in self._panels():
-            covariance[row : row + len(panel), row:] = panel
+            covariance[row : row + len(panel), row:] = panel.to(device)
         covariance /= samples
 
         present = (self.counts > 0).to(device)[:, None]
@@ -86,14 +88,16 @@ class ClassStatistics(nn.Module):
         # The means' own spread gives a scale to features that have not yet varied within a class.
         scale = covariance.diagonal() + 0.01 * means.square().sum(0) / present.sum().clamp(min=1)
         ridge = max(shrinkage * self.size / samples, _MIN_RIDGE)
-        covariance.diagonal().add_(ridge * torch.where(scale > 0, scale, 1))
-        lower = torch.linalg.cholesky(covariance.T)
+        # A variance that underflowed in the scatter would make its feature seem a perfect predictor.
+        floor = torch.finfo(self.scatter.dtype).tiny
+        lower = _cholesky_with_ridge(covariance.T, ridge * torch.where(scale > 0, scale, 1) + floor)
         del covariance
         whitened = torch.linalg.solve_triangular(lower, means.T, upper=False)
         basis, lengths, _ = torch.linalg.svd(whitened, full_matrices=False)
         basis = basis * (lengths > 1e-9 * lengths.max())
         axes = torch.linalg.solve_triangular(lower.T, basis, upper=True)
-        return Discriminant(*(part.to(self.means) for part in (origin, axes, whitened.T @ basis)))
+        parts = origin, axes, whitened.T @ basis
+        return Discriminant(*(part.to(self.means.dtype).to(self.means.device) for part in parts))
 
     def _panels(self) -> Iterator[tuple[int, Tensor]]:
         start = 0
@@ -101,3 +105,17 @@ class ClassStatistics(nn.Module):
             height, width = min(_PANEL_ROWS, self.size - row), self.size - row
             yield row, self.scatter[start : start + height * width].view(height, width)
             start += height * width
+
+
+def _cholesky_with_ridge(covariance: Tensor, ridge: Tensor) -> Tensor:
+    """The lower factor of `covariance + diag(ridge)`, which it overwrites.
+
+    Over a long stream of collinear features, rounding can outgrow the ridge, which is then raised tenfold.
+    """
+    while ridge.isfinite().all():
+        covariance.diagonal().add_(ridge)
+        lower, failed = torch.linalg.cholesky_ex(covariance)
+        if not failed:
+            return lower
+        ridge = 10 * ridge
+    raise UserError("The features are too large to square. Scale the inputs down.")

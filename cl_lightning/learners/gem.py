@@ -25,7 +25,7 @@ def project(gradient: Tensor, constraints: Tensor, margin: float) -> Tensor:
     agreement = constraints @ gradient
     if not (agreement < 0).any():
         return gradient
-    products, linear = (part.double().cpu().numpy() for part in (constraints @ constraints.T, agreement))
+    products, linear = (part.cpu().double().numpy() for part in (constraints @ constraints.T, agreement))
     if not np.isfinite(products).all() or not np.isfinite(linear).all():
         return gradient  # training has diverged, which the check on the loss reports
     # With R'R for the matrix and u = v - margin, this is least squares in u >= 0.
@@ -34,7 +34,7 @@ def project(gradient: Tensor, constraints: Tensor, margin: float) -> Tensor:
     root = roots[:, None] * vectors.T
     target = -(vectors.T @ linear) / roots - margin * root.sum(1)
     v = nnls(root, target, maxiter=100 * len(root))[0] + margin
-    return gradient.addmv(constraints.T, torch.from_numpy(v).to(gradient))
+    return gradient.addmv(constraints.T, torch.from_numpy(v).to(gradient.dtype).to(gradient.device))
 
 
 class GEM(GradientLearner):

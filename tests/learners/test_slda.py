@@ -134,3 +134,22 @@ def test_bad_input_is_named():
         fit(SLDA(), Scenario.from_tasks([[*blobs("a"), (torch.full((6,), torch.nan), "a")]]))
     with pytest.raises(UserError, match="shrinkage"):
         SLDA(shrinkage=-1)
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1e-25, 1e-32, 1e-42])
+def test_a_feature_whose_variance_underflows_does_not_decide(scale):
+    samples = [(x * torch.tensor([1, 1, 1, 1, 1, scale]), label) for x, label in blobs("abc")]
+    learner = fit(SLDA(), Scenario.from_tasks([samples]))
+    assert learner.predict(inputs_of(samples)) == [label for _, label in samples]
+
+
+def test_a_scatter_that_rounding_has_made_indefinite_is_still_solved():
+    statistics, x = ClassStatistics(2), torch.tensor([[0.0, 0], [1, 1], [5, 5], [6, 6]])
+    for _ in range(2):
+        statistics.add_class()
+    statistics.add(x, torch.tensor([0, 0, 1, 1]))
+    statistics.scatter[1] *= 1.01
+    assert statistics.solve(0).scores(x).argmax(1).tolist() == [0, 0, 1, 1]
+    statistics.scatter.fill_(torch.inf)
+    with pytest.raises(UserError, match="too large to square"):
+        statistics.solve(0)

@@ -73,7 +73,7 @@ class Part(nn.Module):
     def fair_cost(self, x: Tensor) -> Tensor:
         """The cost, but where that is suspiciously low, the one that `x` would have if left out of the fit.
 
-        A small part knows its own samples by heart, and would hold on to them after their label was revised.
+        A small part overfits its training samples, and would keep them after their label was revised.
         """
         along, across = self._distances(x)
         cost = self._cost(along + across)
@@ -126,18 +126,24 @@ def leading_axes(scatter: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     """The first `rank` right singular vectors, as rows, and their squared singular values.
 
     Of a large matrix they are approximate: a randomised range finder with one power iteration.
+    The factorisations are small, and run on the CPU: MPS lacks them, and float32 may not converge.
     """
     width = rank + _SPARE_AXES
     if min(scatter.shape) <= width:
-        _, values, directions = torch.linalg.svd(scatter, full_matrices=False)
-        return directions[:rank].clone(memory_format=torch.contiguous_format), values[:rank].square()
+        _, values, directions = torch.linalg.svd(scatter.cpu().double(), full_matrices=False)
+        return _like(directions[:rank].contiguous(), scatter), _like(values[:rank].square(), scatter)
     # At unit scale, or the third power of large or small inputs would leave float32's range.
     scale = scatter.norm().clamp(min=1e-30)
     sketch = torch.randn(width, len(scatter)).to(scatter) @ scatter / scale
-    basis = torch.linalg.qr(((sketch @ scatter.T / scale) @ scatter / scale).T).Q
+    basis = torch.linalg.qr(((sketch @ scatter.T / scale) @ scatter / scale).T.cpu()).Q.to(scatter.device)
     projected = scatter @ basis
     energies, rotation = torch.linalg.eigh((projected.T @ projected).cpu().double())
-    return rotation.flip(1)[:, :rank].T.to(basis) @ basis.T, energies.flip(0)[:rank].clamp(min=0).to(basis)
+    axes = _like(rotation.flip(1)[:, :rank].T, basis) @ basis.T
+    return axes, _like(energies.flip(0)[:rank].clamp(min=0), basis)
+
+
+def _like(result: Tensor, model: Tensor) -> Tensor:
+    return result.to(model.dtype, copy=True).to(model.device)
 
 
 def fit_density(x: Tensor, rank: int, host: Part | None = None) -> Part:

@@ -11,6 +11,7 @@ from torch import Tensor
 from cl_lightning.contract import InputSpec
 from cl_lightning.errors import UserError, check_count, check_flag, check_number
 from cl_lightning.learners.ensemble._grouping import k_means, outvoted
+from cl_lightning.learners.ensemble._thresholds import THRESHOLDS
 from cl_lightning.learners.ensemble.comparisons import covered_share, margin, same_distribution
 from cl_lightning.learners.ensemble.controller import Counts, Ensemble, TaskSamples
 from cl_lightning.learners.ensemble.part import Part, fit_part
@@ -19,12 +20,7 @@ from cl_lightning.networks.growing import GrowingList
 
 _GREY_FEATURES = {"name": "whitened_patches", "filters": 64, "kernel_size": 7, "grid": 4}
 _COLOUR_FEATURES = {"name": "whitened_patches", "filters": 256, "kernel_size": 5, "grid": 3}
-_LEAST_TO_UNCOVER = 5
-_LEAST_TO_SPLIT = 40
-_SPLIT_GAIN = 0.1
-_LEAST_REVISED, _LEAST_REVISED_SHARE = 10, 0.07  # fewer are taken for label noise
-_CLEAR_GAP = 0.3
-_RULED_OUT = 1e4
+_RULED_OUT = 1e4  # a cost that no part reaches
 
 
 class _Fit(NamedTuple):
@@ -177,7 +173,7 @@ class EnsgendelPlus(Ensemble):
                 counts["dropped"] += 1
             elif (needed := margin(gaps, old, fit.part)) > 0:
                 old.margins[fit.part.key] = max(needed, old.margins.get(fit.part.key, 0))
-                fit.part.margins.pop(old.key, None)  # inherited from a host; the later word counts
+                fit.part.margins.pop(old.key, None)  # Where classes overlap, the newer label wins.
                 counts["masked"] += 1
             else:
                 continue
@@ -189,7 +185,8 @@ class EnsgendelPlus(Ensemble):
         if not self.unlearn:
             return []
         fresh = [fit.part for fit in self._fits if fit.part.count == len(fit.x)]
-        rivals = [fit for fit in self._fits if fit.part.index == rival and len(fit.x) >= _LEAST_TO_UNCOVER]
+        least = THRESHOLDS.min_samples_to_uncover
+        rivals = [fit for fit in self._fits if fit.part.index == rival and len(fit.x) >= least]
         return [(old, fit) for old in self.parts_of(index) if old not in fresh for fit in rivals]
 
     def _fit(self, x: Tensor, host: Part | None = None) -> _Fit:
@@ -218,36 +215,40 @@ class EnsgendelPlus(Ensemble):
         x, count = whole.x, len(whole.x)
         rival_costs = torch.stack([old(x) for old in rivals]).amin(dim=0)
         lost = whole.costs > rival_costs
-        if not max(_LEAST_REVISED, _LEAST_REVISED_SHARE * count / 2) <= lost.sum() <= count / 3:
+        least, least_share = THRESHOLDS.min_revised_samples, THRESHOLDS.min_revised_share
+        # The whole part was fitted to the revised samples too, so it still wins about half of them.
+        if not max(least, least_share * count / 2) <= lost.sum() <= THRESHOLDS.max_lost_share * count:
             return []
-        # Fitted without them, the new part misses a revised subclass by far, and mere stragglers by little.
+        # Refitted without them, the part fits a revised subclass much worse, and outliers a little worse.
         rest = self._fit(x[~lost])
         gaps = rest.part(x).masked_scatter(~lost, rest.costs) - rival_costs
         revised = gaps > 0
-        if not max(_LEAST_REVISED, _LEAST_REVISED_SHARE * count) <= revised.sum() <= count / 2:
+        if not max(least, least_share * count) <= revised.sum() <= THRESHOLDS.max_revised_share * count:
             return []
         gap = gaps[revised].median()
-        # A subclass makes a second peak among the gaps. Mere look-alikes thin out from zero on.
-        peak, valley = ((gaps - gap).abs() < gap / 4).sum(), (gaps[revised] < gap / 2).sum()
-        if gap < max(_CLEAR_GAP, -gaps[~revised].median() / 2) or peak <= valley:
+        # A revised subclass forms a second peak in the gaps. Samples that only look alike crowd near zero.
+        reach = THRESHOLDS.peak_half_width * gap
+        peak, valley = ((gaps - gap).abs() < reach).sum(), (gaps[revised] < 2 * reach).sum()
+        usual_lead = -gaps[~revised].median()
+        if gap < max(THRESHOLDS.min_revised_gap, THRESHOLDS.min_gap_to_lead * usual_lead) or peak <= valley:
             return []
-        revised = gaps > gap / 4
+        revised = gaps > reach
         return [self._fit(x[~revised]), self._fit(x[revised])]
 
     def _halve(self, whole: _Fit) -> list[_Fit]:
         """Two parts in place of one, if they describe held-out samples clearly better; else none."""
         x = whole.x
         # Above `rank` dimensions a part holds several subclasses well enough, and halves only lose samples.
-        if len(x) < 2 * _LEAST_TO_SPLIT or x.shape[1] > self.rank:
+        if len(x) < 2 * THRESHOLDS.min_samples_in_half or x.shape[1] > self.rank:
             return []
         side = k_means((x - whole.part.mean) @ whole.part.directions.T, 2, x.new_ones(len(x)))[2] == 0
-        if min(side.sum(), (~side).sum()) < _LEAST_TO_SPLIT:
+        if min(side.sum(), (~side).sum()) < THRESHOLDS.min_samples_in_half:
             return []
         halves = [self._fit(x[side]), self._fit(x[~side])]
         before = whole.costs.mean() + whole.part.credit
         after = torch.cat([half.costs + half.part.credit for half in halves]).mean()
-        # Naming the half takes one bit, which in units of cost is 2 log 2 / dimensions.
-        return halves if before - after > _SPLIT_GAIN + 2 * math.log(2) / x.shape[1] else []
+        # A mixture of two parts halves each one's density, which costs 2 log 2 / dimensions.
+        return halves if before - after > THRESHOLDS.min_split_gain + 2 * math.log(2) / x.shape[1] else []
 
     def _add(self, index: int, fit: _Fit, host: Part | None) -> None:
         part = fit.part
@@ -256,9 +257,11 @@ class EnsgendelPlus(Ensemble):
             part.key = 1 + max((other.key for other in self.parts), default=0)
         else:
             part.key = host.key
-            # The host's masks stay, as far as they leave the new samples alone.
+            # The host's margins are kept, but lowered so that they do not mask the new samples.
             for other in self.parts:
-                if other.key in host.margins and (spare := -float(fit.gaps(other).quantile(0.95))) > 0:
+                if other.key not in host.margins:
+                    continue
+                if (spare := -float(fit.gaps(other).quantile(THRESHOLDS.unmasked_share))) > 0:
                     part.margins[other.key] = min(host.margins[other.key], spare)
             del self.parts[list(self.parts).index(host)]
         self.parts.append(part)
@@ -274,9 +277,9 @@ class EnsgendelPlus(Ensemble):
             covered_share(old, [incoming, *(part for part in self.parts if part.step > old.step)])
             for old in candidates
         ]
-        if max(shares) >= 0.75:
+        if superseded := max(shares) >= THRESHOLDS.superseded_share:
             self._drop(candidates[shares.index(max(shares))])
-        return max(shares) >= 0.75
+        return superseded
 
     def _drop(self, part: Part) -> None:
         del self.parts[list(self.parts).index(part)]
@@ -286,13 +289,17 @@ class EnsgendelPlus(Ensemble):
 
 
 def _replaces(fit: _Fit, old: Part) -> bool:
-    """Whether the new samples are the old part's own over again, with enough of both to be sure."""
+    """Whether the new samples come from the old part's distribution, with enough of both to be sure."""
     sampling = 1 / old.count + 1 / len(fit.x)
     # With more samples than dimensions, a part has seen every direction, and fewer samples will do.
     complete = min(old.count, len(fit.x)) > len(old.mean)
-    if sampling > (0.1 if complete else 0.025) or old.step >= fit.part.step:
+    most = THRESHOLDS.max_sampling_error_complete if complete else THRESHOLDS.max_sampling_error
+    if sampling > most or old.step >= fit.part.step:
         return False
     if not same_distribution(old, fit.part):
         return False
     gaps = fit.gaps(old)
-    return bool((gaps >= 0).float().mean() >= 0.3 or (complete and gaps.mean() > -min(8 * sampling, 0.4)))
+    if (gaps >= 0).float().mean() >= THRESHOLDS.replaced_share:
+        return True
+    allowance = min(THRESHOLDS.gap_per_sampling_error * sampling, THRESHOLDS.max_replaced_gap)
+    return complete and bool(gaps.mean() > -allowance)
