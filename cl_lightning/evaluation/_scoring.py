@@ -1,13 +1,14 @@
 """One pass of a learner over held-out samples."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 
 from cl_lightning.contract import Label
-from cl_lightning.evaluation.confusion import SubclassConfusion
+from cl_lightning.evaluation.confusion import MAX_DENSE_CELLS, SubclassConfusion
 from cl_lightning.evaluation.metrics import auroc
 from cl_lightning.learners import Learner
 from cl_lightning.scenarios import Scenario
@@ -17,22 +18,32 @@ _CHUNK = 256
 
 @dataclass(frozen=True)
 class Answers:
-    """`counts[subclass, column]`, with a column for each of `classes` and a last one for "unknown"."""
+    """What a learner said about each held-out sample."""
 
-    counts: np.ndarray
-    classes: list[Label]
+    columns: np.ndarray
+    """The answer, as a place in `classes`, or -1 for "unknown"."""
     best_scores: np.ndarray
     subclasses: np.ndarray
-    """Of the same samples as `best_scores`."""
+    classes: list[Label]
+    subclass_count: int
 
     def matching(self, labelling: Mapping[int, Label]) -> list[int]:
         """For each subclass, how many of its samples got the label that `labelling` gives it."""
-        columns = {label: column for column, label in enumerate(self.classes)}
-        hits = [0] * len(self.counts)
-        for subclass, label in labelling.items():
-            if label in columns:
-                hits[subclass] = int(self.counts[subclass, columns[label]])
-        return hits
+        column_of = {label: column for column, label in enumerate(self.classes)}
+        wanted = np.full(self.subclass_count, len(self.classes))  # no answer is in this column
+        wanted[list(labelling)] = [column_of.get(label, len(self.classes)) for label in labelling.values()]
+        right = self.columns == wanted[self.subclasses]
+        return np.bincount(self.subclasses[right], minlength=self.subclass_count).tolist()
+
+    def confusion(self, scored: Sequence[int]) -> dict[str, Any]:
+        """The counts for the sorted subclasses `scored`, as `confusion_counts` reads them."""
+        rows, width = np.searchsorted(scored, self.subclasses), len(self.classes) + 1
+        if len(scored) * width > MAX_DENSE_CELLS:
+            cells, counts = np.unique(rows * width + self.columns % width, return_counts=True)
+            return {"counts": None, "cells": np.column_stack([*divmod(cells, width), counts]).tolist()}
+        confusion = SubclassConfusion(len(scored), len(self.classes), sync_on_compute=False)
+        confusion.update(torch.from_numpy(self.columns), torch.from_numpy(rows))
+        return {"counts": confusion.counts.tolist()}
 
     def unknown_auroc(self, labelling: Mapping[int, Label], seen: Collection[int]) -> float | None:
         """How well the best score tells the subclasses `seen` from those whose label is still to come."""
@@ -49,35 +60,43 @@ def collect_answers(
     samples, rows = scenario.held_out(split)
     rows = rows[np.isin(samples.subclasses[rows], list(subclasses))]
     chunks = [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)][world[0] :: world[1]]
-    count, device = len(scenario.curriculum.source.subclass_names), learner.device
-    confusion = SubclassConfusion(count, len(learner.classes), sync_on_compute=world[1] > 1).to(device)
-    confusion.update(*torch.zeros(2, 0, dtype=torch.long, device=device))  # a rank may have no chunk
-    allowed = _labels_of_own_task(learner, scenario).to(device) if scenario.paradigm == "task" else None
+    device = learner.device
+    own_task = _OwnTask(learner, scenario) if scenario.paradigm == "task" else None
     best = torch.zeros(len(rows), device=device)
-    own_best = best.split(_CHUNK)[world[0] :: world[1]]
+    columns = torch.zeros(len(rows), dtype=torch.long, device=device)
+    own_best, own_columns = (part.split(_CHUNK)[world[0] :: world[1]] for part in (best, columns))
     for number, (chunk, x) in enumerate(zip(chunks, samples.read_ahead(chunks), strict=True)):
-        truth = torch.from_numpy(samples.subclasses[chunk]).to(device)
         scores = learner.scores(scenario.drifted(x.to(device))).to(device)
         if scores.shape[1]:
             own_best[number].copy_(scores.amax(1))
-        if allowed is not None:
-            scores = scores.masked_fill(~allowed[truth], -torch.inf)
-        confusion.update(learner.choose(scores), truth)
+        if own_task is not None:
+            scores = scores.masked_fill(~own_task.allows(samples.subclasses[chunk]).to(device), -torch.inf)
+        own_columns[number].copy_(learner.choose(scores))
     if world[1] > 1 and len(rows):
         torch.distributed.all_reduce(best)
-    counts = confusion.compute().reshape(count, -1).cpu().numpy()  # torchmetrics squeezes a single count
-    return Answers(counts, learner.classes, best.cpu().numpy(), samples.subclasses[rows])
+        torch.distributed.all_reduce(columns)
+    count = len(scenario.curriculum.source.subclass_names)
+    return Answers(
+        columns.cpu().numpy(), best.cpu().numpy(), samples.subclasses[rows], learner.classes, count
+    )
 
 
-def _labels_of_own_task(learner: Learner, scenario: Scenario) -> torch.Tensor:
-    """`[subclass, class]`: whether the class is a label of the subclass's latest task."""
-    curriculum = scenario.curriculum
-    plans = curriculum.plans
-    reached = len(plans) if len(curriculum.tasks) < len(plans) else scenario.position.task + 1
-    allowed = torch.ones(len(curriculum.source.subclass_names), len(learner.classes), dtype=torch.bool)
-    for plan in [*reversed(plans), *plans[:reached]]:
-        labels = set(plan.labelling.values())
-        allowed[list(plan.labelling)] = torch.tensor(
-            [label in labels for label in learner.classes], dtype=torch.bool
-        )
-    return allowed
+class _OwnTask:
+    """The classes among which a sample competes when task ids are given: its subclass's latest task's."""
+
+    def __init__(self, learner: Learner, scenario: Scenario) -> None:
+        curriculum = scenario.curriculum
+        plans = curriculum.plans
+        reached = len(plans) if len(curriculum.tasks) < len(plans) else scenario.position.task + 1
+        self._column_of = {label: column for column, label in enumerate(learner.classes)}
+        self._columns: dict[int, list[int]] = {}
+        for plan in [*reversed(plans), *plans[:reached]]:
+            own = [self._column_of[label] for label in plan.labelling.values() if label in self._column_of]
+            self._columns.update(dict.fromkeys(plan.labelling, own))
+
+    def allows(self, subclasses: np.ndarray) -> torch.Tensor:
+        """`[sample, class]`. A subclass that no task holds competes among all classes."""
+        allowed = np.zeros((len(subclasses), len(self._column_of)), bool)
+        for row, subclass in zip(allowed, subclasses.tolist(), strict=True):
+            row[self._columns.get(subclass, slice(None))] = True
+        return torch.from_numpy(allowed)

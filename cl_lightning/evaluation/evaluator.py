@@ -10,7 +10,7 @@ from torch import Tensor
 from cl_lightning._arguments import describe_changes
 from cl_lightning.contract import Batch, Label
 from cl_lightning.errors import UserError, check_choice, check_count, check_flag
-from cl_lightning.evaluation._marking import Marking, Record, prequential_accuracies
+from cl_lightning.evaluation._marking import MAX_MATRIX_SIZE, Marking, Record, prequential_accuracies
 from cl_lightning.evaluation._scoring import Answers, collect_answers
 from cl_lightning.learners import Learner
 from cl_lightning.scenarios import Scenario
@@ -23,7 +23,8 @@ class Evaluator(Callback):
 
     Args:
         every: Evaluate after every so many batches (the papers' rho). The stream's end is always evaluated.
-        at_task_end: Evaluate when a task ends, which the task matrix and forgetting need.
+        at_task_end: Evaluate when a task ends, which the task matrix and forgetting need. A stream that
+            has no tasks and keeps its order, such as a table with a time column, is evaluated at each tenth.
         concepts: The history's accuracies cover the subclasses "seen" so far, or "all".
         labels: They are scored against the "current" labels, or the "final" ones.
         split: "test", or "validation" to leave the test data untouched while tuning.
@@ -31,6 +32,8 @@ class Evaluator(Callback):
         window: The number of consecutive evaluations in windowed forgetting and plasticity.
         unknown: Also predict the classes that are still to come, and report how well a threshold on the best
             score would tell them from those seen (`unknown_auroc`).
+        max_matrix_size: The most rows of the task matrix. With more tasks than this, consecutive tasks form
+            blocks, and only the end of each block is evaluated, so that the time stays linear in the tasks.
     """
 
     def __init__(
@@ -44,6 +47,7 @@ class Evaluator(Callback):
         prequential: bool = False,
         window: int = 10,
         unknown: bool = False,
+        max_matrix_size: int = MAX_MATRIX_SIZE,
     ) -> None:
         self.every = None if every is None else check_count("evaluator.every", every, at_least=1)
         self.at_task_end = check_flag("evaluator.at_task_end", at_task_end)
@@ -53,6 +57,7 @@ class Evaluator(Callback):
         self.prequential = check_flag("evaluator.prequential", prequential)
         self.window = check_count("evaluator.window", window, at_least=2)
         self.unknown = check_flag("evaluator.unknown", unknown)
+        self.max_matrix_size = check_count("evaluator.max_matrix_size", max_matrix_size, at_least=1)
         self._marking: Marking | None = None
         self._world = (0, 1)
         self._reset()
@@ -115,10 +120,15 @@ class Evaluator(Callback):
             self._prequential = [old + new for old, new in zip(self._prequential, counts, strict=True)]
             self._last_label = labels[-1]
 
-    def on_train_batch_end(self, trainer: Any, pl_module: Any, *_: Any) -> None:
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Batch, *_: Any) -> None:
         position = trainer.datamodule.position
+        assert self._marking is not None
         due = self.every is not None and position.steps % self.every == 0
-        if due or position.finished or (self.at_task_end and position.task_ended):
+        if (
+            due
+            or position.finished
+            or (self.at_task_end and self._marking.ends_stage(position, len(batch[0])))
+        ):
             self._evaluate(pl_module, trainer.datamodule, conclude=position.finished)
 
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:
@@ -158,7 +168,7 @@ class Evaluator(Callback):
             raise UserError(
                 "evaluator.split=validation needs a validation split. Set scenario.validation=0.1."
             )
-        return Marking(scenario, self.split, self.labels, self.concepts)
+        return Marking(scenario, self.split, self.labels, self.concepts, self.max_matrix_size)
 
     def _answers(
         self, learner: Learner, scenario: Scenario, subclasses: Collection[int], world: tuple[int, int]
@@ -195,6 +205,8 @@ class Evaluator(Callback):
             }
             if self.unknown:
                 record["unknown_auroc"] = answers.unknown_auroc(labellings["current"], record["seen"])
+            if not self._records:
+                record["classes"] = learner.classes
             self._records.append(record)
             if conclude:
                 self._final = self._figures(learner, scenario, marking, answers, self._world)
@@ -228,7 +240,7 @@ class Evaluator(Callback):
                 "subclasses": [names[key] for key in marking.scored],
                 "labels": [labels[key] for key in marking.scored],
                 "answers": [*answers.classes, None],
-                "counts": answers.counts[marking.scored].tolist(),
+                **answers.confusion(marking.scored),
             },
             "steps": position.steps,
             "samples": position.samples,

@@ -35,7 +35,7 @@ def backward_transfer(matrix: Any) -> float | None:
 
 
 def forward_transfer(matrix: Any, baseline: Any) -> float | None:
-    """For each task but the first, its accuracy just before it was learned less that before the stream."""
+    """For each task but the first, its accuracy just before it was learned less its `baseline`."""
     matrix, baseline = np.asarray(matrix, float), np.asarray(baseline, float)
     return defined_mean([matrix[task - 1, task] - baseline[task] for task in range(1, len(matrix))])
 
@@ -69,9 +69,12 @@ def auroc(positives: Any, negatives: Any) -> float | None:
     """The chance that a positive has a higher score than a negative; a tie counts half."""
     if len(positives) == 0 or len(negatives) == 0:
         return None
-    ordered = np.sort(negatives)
-    wins = sum(int(ordered.searchsorted(positives, side).sum()) for side in ("left", "right"))  # type: ignore[call-overload]
-    return wins / (2 * len(positives) * len(negatives))
+    from sklearn.metrics import roc_auc_score  # slow to import
+
+    truth = np.repeat([True, False], [len(positives), len(negatives)])
+    # A sample that every class rules out scores -inf, which scikit-learn refuses. Only ranks matter.
+    ranks = np.unique(np.concatenate([positives, negatives]), return_inverse=True)[1]
+    return float(roc_auc_score(truth, ranks))
 
 
 def recovery(accuracies: Any, samples: Sequence[int], before: float) -> int | None:

@@ -108,12 +108,12 @@ def final_state(cell: Cell) -> Iterator[Figure]:
     if len(first := runs[0]["task_matrix"]) > 1:
         matrices = [run["task_matrix"] for run in runs if np.shape(run["task_matrix"]) == np.shape(first)]
         figure, axes = _figure((4.2, 3.8))
-        draw_task_matrix(axes, np.array(matrices, float).mean(0)).set_title(
-            f"accuracy (%), {_seeds(matrices)}"
-        )
+        draw_task_matrix(
+            axes, np.array(matrices, float).mean(0), runs[0].get("tasks_per_block", 1)
+        ).set_title(f"accuracy (%), {_seeds(matrices)}")
         yield figure
     if runs[0]["accuracy"] is not None and (
-        confusions := [run["confusion"] for run in runs if "confusion" in run]
+        confusions := [run["confusion"] for run in runs if run.get("confusion", {}).get("counts")]
     ):
         rows = [(each["subclasses"], each["labels"]) for each in confusions]
         alike = [each for each, row in zip(confusions, rows, strict=True) if row == rows[0]]

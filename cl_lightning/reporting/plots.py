@@ -52,7 +52,11 @@ def write_plots(folder: Path, results: dict[str, Any], history: list[dict[str, A
         draw_history(figure.subplots(), history, results["tracked_subclass"]).set_title(title)
     if len(matrix := results["task_matrix"]) > 1:
         with figure_file(folder / "task_matrix.png", (4.8, 4.4)) as figure:
-            draw_task_matrix(figure.subplots(), matrix).set_title(f"{title}: accuracy (%)")
+            draw_task_matrix(figure.subplots(), matrix, results.get("tasks_per_block", 1)).set_title(
+                f"{title}: accuracy (%)"
+            )
+    if results["confusion"]["counts"] is None:  # too large to draw
+        return
     with figure_file(folder / "confusion.png", (5.4, 4.8)) as figure:
         draw_confusion(figure.subplots(), results["confusion"]).set_title(f"{title}: answers (%)")
 
@@ -76,9 +80,10 @@ def draw_history(axes: Axes, history: list[dict[str, Any]], tracked: str | None)
     return axes
 
 
-def draw_task_matrix(axes: Axes, matrix: Any) -> Axes:
+def draw_task_matrix(axes: Axes, matrix: Any, tasks_per_block: int = 1) -> Axes:
     draw_shares(axes, matrix, range(1, len(matrix) + 1), range(1, len(matrix[0]) + 1))
-    axes.set(ylabel="after task", xlabel="tested on task")
+    unit = "task" if tasks_per_block == 1 else f"block of {tasks_per_block} tasks"
+    axes.set(ylabel=f"after {unit}", xlabel=f"tested on {unit}")
     return axes
 
 

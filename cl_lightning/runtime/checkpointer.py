@@ -14,6 +14,9 @@ from cl_lightning.errors import check_count, check_flag, check_number
 from cl_lightning.runtime.files import skipping_open_files
 from cl_lightning.runtime.signals import SignalLatch
 
+_TASKS_ALWAYS_SAVED = 20
+_TRAINING_PER_WRITE = 10  # later task ends may spend a tenth of the time on writing
+
 
 class Checkpointer(Checkpoint):
     """Writes `folder/last.ckpt` at task ends, on a timer, at the end, and at a signal.
@@ -25,7 +28,8 @@ class Checkpointer(Checkpoint):
         folder: Where the checkpoint goes.
         every_seconds: The longest time between two writes, or None for no timer.
         every_steps: Also write after every so many stream batches.
-        at_task_end: Whether to write when a task ends.
+        at_task_end: Whether to write when a task ends. After the 20th task, one is skipped if the last
+            write took more than a tenth of the time since, so that many small tasks stay fast.
     """
 
     def __init__(
@@ -44,7 +48,7 @@ class Checkpointer(Checkpoint):
         self.every_seconds = every_seconds
         self.every_steps = every_steps
         self.at_task_end = check_flag("checkpoint.at_task_end", at_task_end)
-        self._saved_at = 0.0
+        self._saved_at = self._write_seconds = 0.0
         self._saved_steps: int | None = None
         self._skipped = False  # whether another program kept the last write from replacing a file
         self._signals: SignalLatch | None = None
@@ -73,17 +77,20 @@ class Checkpointer(Checkpoint):
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         assert self._signals is not None
         position, received = _position(trainer), self._signals.received
-        late = self.every_seconds is not None and time.monotonic() - self._saved_at >= self.every_seconds
+        waited = time.monotonic() - self._saved_at
+        due = self.every_seconds is not None and waited >= self.every_seconds
+        if self.at_task_end and position.task_ended:
+            due |= position.task < _TASKS_ALWAYS_SAVED or waited >= _TRAINING_PER_WRITE * self._write_seconds
         if trainer.world_size > 1:
             # Clocks and signals differ between ranks, and saving needs them all.
-            votes = torch.tensor([received, late], device=trainer.strategy.root_device)
+            votes = torch.tensor([received, due], device=trainer.strategy.root_device)
             torch.distributed.all_reduce(votes, op=torch.distributed.ReduceOp.MAX)
-            received, late = votes.tolist()
+            received, due = votes.tolist()
         counted = self.every_steps is not None and position.steps % self.every_steps == 0
         if received:
             self.save(trainer)
             self._signals.release(received)
-        elif late or counted or (self.at_task_end and position.task_ended):
+        elif due or counted:
             self._save_unless_open(trainer)
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
@@ -96,8 +103,11 @@ class Checkpointer(Checkpoint):
         self._stop_listening()
 
     def _save_unless_open(self, trainer: Trainer) -> None:
+        start = time.monotonic()
         with skipping_open_files() as skipped:
             self.save(trainer)
+        self._saved_at = time.monotonic()
+        self._write_seconds = self._saved_at - start
         if skipped and not self._skipped:
             warnings.warn(
                 f"Another program has {skipped[0]} open. Training goes on, and the file is brought up to "

@@ -6,11 +6,17 @@ from numpy.random import Generator
 from cl_lightning.errors import UserError
 
 
+def rows_by_subclass(subclasses: np.ndarray) -> dict[int, np.ndarray]:
+    """The rows of each subclass that has any, both in rising order."""
+    order = subclasses.argsort(kind="stable")
+    present, starts = np.unique(subclasses[order], return_index=True)
+    return dict(zip(present.tolist(), np.split(order, starts)[1:], strict=True))
+
+
 def stratified_share(subclasses: np.ndarray, share: float, generator: Generator) -> np.ndarray:
     """A mask of `share` of each subclass, which never takes a subclass's last sample."""
     chosen = np.zeros(len(subclasses), bool)
-    for subclass in np.unique(subclasses) if share else ():
-        rows = np.flatnonzero(subclasses == subclass)
+    for rows in rows_by_subclass(subclasses).values() if share else ():
         count = min(max(1, round(share * len(rows))), len(rows) - 1)
         chosen[generator.choice(rows, count, replace=False)] = True
     return chosen

@@ -10,6 +10,7 @@ from pytorch_lightning.loggers import Logger
 from cl_lightning import UserError
 from cl_lightning.data import Samples, Source
 from cl_lightning.evaluation import Evaluator
+from cl_lightning.evaluation.confusion import confusion_counts
 from cl_lightning.learners import CoPE, Learner
 from cl_lightning.scenarios import CustomScenario, Scenario, SplitScenario
 from support import blobs, fit
@@ -191,3 +192,58 @@ def test_loggers_get_one_rising_samples_seen_axis_over_several_fits():
     assert [step for step, _ in logged] == sorted(step for step, _ in logged)
     assert [step for step, key in logged if key == "test/accuracy"] == [30, 40, 70, 80]
     assert [step for step, key in logged if key == "train/loss"] == [20, 40, 60, 80]
+
+
+def points(*pairs, times=1):
+    return [([float(x)], label) for x, label in pairs for _ in range(times)]
+
+
+@pytest.mark.parametrize(("paradigm", "chance"), [("domain", 1 / 4), ("task", 1 / 2)])
+def test_forward_transfer_is_measured_from_chance(paradigm, chance):
+    tasks = [points((0, "a"), (1, "b")), points((2, "c"), (3, "d")), points((2, "c"), (3, "d"))]
+    results, _ = evaluated(Lookup(), Scenario.from_tasks(tasks, tasks, paradigm=paradigm))
+    assert results["forward_transfer"] == pytest.approx((0 + 1 - chance) / 2)
+
+
+def test_forward_transfer_of_a_trained_learner_is_measured_from_what_it_knew():
+    tasks = [points((0, "a"), (1, "b")), points((2, "a"), (3, "b"))]
+    learner = Lookup()
+    for transfer in (0, 0):  # first it guesses, and then it knows the answers already
+        assert evaluated(learner, Scenario.from_tasks(tasks, tasks))[0]["forward_transfer"] == transfer
+
+
+@pytest.mark.parametrize("sized", [True, False])
+def test_without_tasks_forgetting_is_over_labels(sized):
+    test = points((0, "a"), (1, "b"), (2, "c"), (3, "d"))
+    stream = points((0, "a"), (1, "b"), (2, "c"), times=30) + points((3, "d"), times=10)
+    scenario = (
+        Scenario.from_tasks([stream], test, shuffle=False) if sized else Scenario.from_iterable(stream, test)
+    )
+    results, history = evaluated(Lookup(keep=2), scenario, every=None if sized else 1)
+    assert len(history) == 10
+    # An input that it has forgotten is called "a", and "d" arrives too late to be forgotten.
+    assert results["label_forgetting"] == {"a": 0, "b": 1, "c": 0, "d": None}
+    assert results["forgetting"] == pytest.approx(1 / 3)
+    assert (results["windowed_forgetting"], results["windowed_plasticity"]) == pytest.approx((1 / 3, 3 / 4))
+
+
+def test_many_tasks_are_scored_in_blocks_as_if_each_block_were_a_task():
+    tasks = [points((key, key), times=2) for key in range(7)]
+    merged = [[sample for task in tasks[start : start + 3] for sample in task] for start in (0, 3, 6)]
+    ours, history = evaluated(Lookup(keep=3), Scenario.from_tasks(tasks, tasks), max_matrix_size=3)
+    expected, _ = evaluated(Lookup(keep=3), Scenario.from_tasks(merged, merged, shuffle=False))
+    assert (ours["tasks_per_block"], len(ours["task_accuracy"])) == (3, 7)
+    assert [row["task"] for row in history] == [3, 6, 7]
+    assert [key for key in history[0] if key.startswith("task/")] == ["task/1-3", "task/4-6", "task/7"]
+    assert ours["forgetting"] > 0
+    for key in ("task_matrix", "forgetting", "backward_transfer", "min_accuracy", "worst_case_accuracy"):
+        assert ours[key] == expected[key]
+
+
+def test_a_large_confusion_keeps_only_the_cells_that_occur():
+    samples = points(*((key, key) for key in range(400)))
+    scenario = Scenario.from_tasks([samples], samples, batch_size=400)
+    confusion = evaluated(Lookup(keep=100), scenario)[0]["confusion"]
+    assert confusion["counts"] is None and len(confusion["cells"]) == 400
+    answers = [confusion["answers"][column] for column in confusion_counts(confusion).argmax(1)]
+    assert answers == [label if label >= 300 else confusion["answers"][0] for label in confusion["labels"]]

@@ -42,3 +42,12 @@ def test_what_is_undefined_is_none_and_what_is_missing_is_skipped():
 def test_recovery_is_the_first_return_to_95_percent():
     assert metrics.recovery([0.1, 0.75, 0.77, 0.2], [10, 20, 30, 40], before=0.8) == 30
     assert metrics.recovery([0.1], [10], before=0.8) is None
+
+
+SCORES = st.lists(st.sampled_from([float("-inf"), -1.0, 0.0, 0.5]), min_size=1, max_size=6)
+
+
+@given(SCORES, SCORES)
+def test_auroc_is_the_share_of_pairs_in_order_with_ties_as_half(positives, negatives):
+    wins = [(a > b) + (a == b) / 2 for a in positives for b in negatives]
+    assert metrics.auroc(positives, negatives) == pytest.approx(sum(wins) / len(wins))

@@ -1,6 +1,7 @@
 import errno
 import os
 import signal
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -257,3 +258,21 @@ def test_subclasses_and_own_networks_load_back(tmp_path):
         Reservoir.load_from_checkpoint(tmp_path / "last.ckpt")
     loaded = Reservoir.load_from_checkpoint(tmp_path / "last.ckpt", network=nn.Linear(6, 2))
     assert torch.equal(loaded.scores(x), trained.scores(x))
+
+
+def test_the_ends_of_many_small_tasks_are_saved_only_as_time_allows(tmp_path, monkeypatch):
+    clock, saved = [0], []
+
+    class Slow(Checkpointer):
+        """A task takes one second, and a write takes two."""
+
+        def on_train_batch_start(self, *_):
+            clock[0] += 1
+
+        def save(self, trainer):
+            clock[0] += 2
+            saved.append(trainer.global_step)
+
+    monkeypatch.setattr("cl_lightning.runtime.checkpointer.time", SimpleNamespace(monotonic=lambda: clock[0]))
+    fit(CoPE(hidden_sizes=[4]), Scenario.from_tasks([blobs("ab", 1)] * 70), Slow(tmp_path))
+    assert saved == [*range(1, 21), 40, 60, 70]
