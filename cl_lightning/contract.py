@@ -61,6 +61,10 @@ class Position(NamedTuple):
     task_started: bool = False
     task_ended: bool = False
     finished: bool = False
+    first_pass: bool = True
+    """False for a batch whose samples the stream has shown before, in an earlier epoch of the task."""
+    last_new: bool = False
+    """Whether this is the last batch with new samples. With one epoch, that is the stream's last."""
 
 
 @runtime_checkable

@@ -1,6 +1,8 @@
 """`check_learner`: what every learner must do, ours and yours."""
 
+import logging
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +11,9 @@ from typing import Any
 import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.strategies import DDPStrategy
+from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from torch import Tensor
+from torch.multiprocessing import ProcessRaisedException
 
 from cl_lightning.evaluation import Evaluator
 from cl_lightning.learners import Learner, ReplayLearner
@@ -19,6 +23,7 @@ from cl_lightning.scenarios import Scenario
 
 __all__ = ["assert_same_state", "check_learner"]
 
+_LOGGERS = ("pytorch_lightning", "lightning_fabric", "torch.multiprocessing.spawn")
 _TASKS = (("zero", 1), (2, "three"), ("four", 5))
 _LABELS = [label for task in _TASKS for label in task]
 
@@ -66,9 +71,10 @@ def check_learner(
             sum(hits) >= min_accuracy * len(hits), f"accuracy on {labels} is {sum(hits) / len(hits):.2f}"
         )
 
-    with tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory() as temporary, _without_banners():
         folder = Path(temporary)
-        reference = fit(make_learner(), Checkpointer(folder))
+        with _promise("The learner trains and saves"):
+            reference = fit(make_learner(), Checkpointer(folder))
         with _promise("The same seed gives the same result"):
             assert_same_state(fit(make_learner()), reference)
         with _promise("Predicting changes nothing"):
@@ -97,7 +103,7 @@ def check_learner(
             assert_same_state(fit(loaded, which=slice(2, 3)), reference)
         if ranks:
             with _promise("Two ranks equal one process"):
-                strategy = DDPStrategy(start_method="spawn")
+                strategy = _QuietRanks(start_method="spawn")
                 fit(make_learner(), _SaveEachRank(folder), strategy=strategy, devices=2)
                 first, second = (torch.load(folder / f"rank{rank}.pt", weights_only=True) for rank in (0, 1))
                 assert_same_state(first, second)
@@ -126,6 +132,13 @@ def assert_same_state(actual: Any, expected: Any, tolerance: float = 0.0, path: 
         _require(actual == expected, f"{path} is {actual!r}, not {expected!r}")
 
 
+class _QuietRanks(DDPStrategy):
+    def setup_environment(self) -> None:
+        for name in _LOGGERS:  # for good, as this runs in the spawned process
+            logging.getLogger(name).setLevel(logging.ERROR)
+        super().setup_environment()
+
+
 class _SaveEachRank(Callback):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -152,5 +165,25 @@ def _require(holds: bool, otherwise: str) -> None:
 def _promise(promise: str) -> Iterator[None]:
     try:
         yield
-    except AssertionError as error:
-        raise AssertionError(f"Broken promise. {promise}: {error}") from error
+    except Exception as error:
+        # An error in another rank comes as that rank's whole traceback.
+        reason = str(error).strip().splitlines()[-1] if isinstance(error, ProcessRaisedException) else error
+        kind = (
+            "" if isinstance(error, AssertionError | ProcessRaisedException) else f"{type(error).__name__}: "
+        )
+        raise AssertionError(f"Broken promise. {promise}: {kind}{reason}") from error
+
+
+@contextmanager
+def _without_banners() -> Iterator[None]:
+    """Silence what Lightning says about the hardware and about each of the dozen fits."""
+    levels = {logger: logger.level for logger in map(logging.getLogger, _LOGGERS)}
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", category=PossibleUserWarning)
+            for logger in levels:
+                logger.setLevel(logging.ERROR)
+            yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)

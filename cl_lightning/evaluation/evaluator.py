@@ -34,6 +34,8 @@ class Evaluator(Callback):
             score would tell them from those seen (`unknown_auroc`).
         max_matrix_size: The most rows of the task matrix. With more tasks than this, consecutive tasks form
             blocks, and only the end of each block is evaluated, so that the time stays linear in the tasks.
+        name: Its figures are logged as `NAME/accuracy` and so on, and those of `results()` at the end as
+            `NAME/final/...`. By default the split. Two Evaluators in one Trainer need different names.
     """
 
     def __init__(
@@ -48,6 +50,7 @@ class Evaluator(Callback):
         window: int = 10,
         unknown: bool = False,
         max_matrix_size: int = MAX_MATRIX_SIZE,
+        name: str | None = None,
     ) -> None:
         self.every = None if every is None else check_count("evaluator.every", every, at_least=1)
         self.at_task_end = check_flag("evaluator.at_task_end", at_task_end)
@@ -58,6 +61,8 @@ class Evaluator(Callback):
         self.window = check_count("evaluator.window", window, at_least=2)
         self.unknown = check_flag("evaluator.unknown", unknown)
         self.max_matrix_size = check_count("evaluator.max_matrix_size", max_matrix_size, at_least=1)
+        self.name = split if name is None else str(name)
+        self._fitting = True
         self._marking: Marking | None = None
         self._world = (0, 1)
         self._reset()
@@ -96,7 +101,8 @@ class Evaluator(Callback):
         )
 
     def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
-        if stage == "fit":
+        self._fitting = stage == "fit"
+        if self._fitting:
             self._reset()
 
     def on_fit_start(self, trainer: Any, pl_module: Any) -> None:
@@ -138,6 +144,20 @@ class Evaluator(Callback):
             scheduled, self._records = self._records, self._records[: max(kept, 1)]
             self._evaluate(pl_module, trainer.datamodule, conclude=True)
             self._scheduled = scheduled
+        figures = {key: value for key, value in self.results().items() if type(value) in (int, float)}
+        pl_module.log_on_stream({f"{self.name}/final/{key}": value for key, value in figures.items()})
+
+    @property
+    def state_key(self) -> str:
+        return super().state_key + ("" if self.name == "test" else f"[{self.name}]")
+
+    def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        """Take over a history that was saved under another name, as earlier releases had only one."""
+        saved = checkpoint["callbacks"]
+        claimed = {callback.state_key for callback in trainer.callbacks}
+        for key in sorted(saved.keys() - claimed):
+            if key.partition("[")[0] == super().state_key and self.state_key not in saved:
+                saved[self.state_key] = saved.pop(key)
 
     def state_dict(self) -> dict[str, Any]:
         stopped_early = self._scheduled is not None
@@ -151,6 +171,8 @@ class Evaluator(Callback):
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if not self._fitting:  # `trainer.test(ckpt_path=...)` leaves the history of the fit alone
+            return
         if changes := describe_changes(
             {"evaluator": state_dict["settings"]}, {"evaluator": self._settings()}
         ):
@@ -213,7 +235,7 @@ class Evaluator(Callback):
             if len(self._records) > 1:
                 self.latest = row = marking.row(record)
                 logged = (key for key in row if key not in _NOT_LOGGED and row[key] is not None)
-                learner.log_on_stream({f"{self.split}/{key}": row[key] for key in logged})
+                learner.log_on_stream({f"{self.name}/{key}": row[key] for key in logged})
 
     def _figures(
         self, learner: Learner, scenario: Scenario, marking: Marking, answers: Answers, world: tuple[int, int]

@@ -4,23 +4,22 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from pytorch_lightning import LightningModule
+from pytorch_lightning import Callback, LightningModule
 from torch import Tensor, nn
 
 from cl_lightning.errors import UserError
 from cl_lightning.networks.fused_sgd import FusedSGD
 from cl_lightning.runtime.ranks import can_shard, sharded_forward
+from cl_lightning.runtime.tensors import tensors_in
 
-_STEP_METHODS = ("embed", "loss", "optimize", "backward", "configure_optimizers")
 _GRADIENT_HOOKS = ("on_before_backward", "on_after_backward", "on_before_optimizer_step")
-_PLAIN_MODULES = ("cl_lightning.", "pytorch_lightning.core.", "pytorch_lightning.callbacks.callback")
 _LOW_PRECISION = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
 class Descent:
     """Lasts for one `fit`. Whichever route it takes, the step is the same up to rounding."""
 
-    def __init__(self, learner: LightningModule, network: nn.Module, compile: bool) -> None:
+    def __init__(self, learner: LightningModule, network: nn.Module, compile: bool, may_fuse: bool) -> None:
         trainer = learner.trainer
         self._learner, self._compile = learner, compile
         self._dtype = _LOW_PRECISION.get(trainer.precision)
@@ -28,16 +27,24 @@ class Descent:
         self._sharded = trainer.world_size > 1 and can_shard(network, synchronised)
         self._network: Callable[[Tensor], Tensor] = network
         self._left_out: dict[str, nn.Parameter] = {}
-        self.fused: FusedSGD | None = None
+        self._fused: FusedSGD | None = None
         if compile:
             mode = "reduce-overhead" if learner.device.type == "cuda" else None
             self._network = torch.compile(network.forward, mode=mode, dynamic=False)
-        elif FusedSGD.suits(network) and self._dtype is None and _nobody_needs_gradients(learner):
-            self.fused = FusedSGD(network)  # type: ignore[arg-type]
+        elif may_fuse and self._dtype is None and _nobody_needs_gradients(learner):
+            optimizer = trainer.optimizers[0]
+            self._fused = FusedSGD(network, optimizer) if FusedSGD.suits(network, optimizer) else None
 
     @property
-    def lr(self) -> float:
-        return self._learner.trainer.strategy.optimizers[0].param_groups[0]["lr"]
+    def fused(self) -> FusedSGD | None:
+        """The faster route for the next step, if it gives what the optimiser would."""
+        return self._fused if self._fused is not None and self._fused.is_exact() else None
+
+    @property
+    def state_bytes(self) -> int:
+        """The size of what the optimisers keep between steps, such as Adam's moments."""
+        states = [list(optimizer.state.values()) for optimizer in self._learner.trainer.optimizers]
+        return sum(tensor.nbytes for tensor in tensors_in(states))
 
     def forward(self, x: Tensor) -> Tensor:
         return sharded_forward(self._pass, x) if self._sharded else self._pass(x)
@@ -59,13 +66,12 @@ class Descent:
 
     def take_up(self, parameters: list[nn.Parameter] | None) -> None:
         """Give the optimiser these parameters; with None it keeps its own. Then note those that it lacks."""
-        groups = [
-            group
-            for optimizer in self._learner.trainer.strategy.optimizers
-            for group in optimizer.param_groups
-        ]
+        optimizers = self._learner.trainer.optimizers
+        groups = [group for optimizer in optimizers for group in optimizer.param_groups]
         if parameters is not None:
             groups[0]["params"] = parameters
+            for replaced in optimizers[0].state.keys() - set(parameters):
+                del optimizers[0].state[replaced]
         held = {parameter for group in groups for parameter in group["params"]}
         self._left_out = {
             name: parameter
@@ -84,9 +90,17 @@ class Descent:
         return outputs.clone() if self._compile else outputs
 
 
+def inherits(instance: object, base: type, *methods: str) -> bool:
+    """Whether `instance` still has `base`'s version of each method."""
+    return all(getattr(getattr(instance, name), "__func__", None) is getattr(base, name) for name in methods)
+
+
 def _nobody_needs_gradients(learner: LightningModule) -> bool:
-    """Whether there is no other rank, and no override or callback that could look at them."""
+    """Whether there is no other rank, no clipping, and no hook or callback that could look at them."""
     trainer: Any = learner.trainer
-    methods = [getattr(learner, name) for name in (*_STEP_METHODS, *_GRADIENT_HOOKS)]
-    methods += [getattr(callback, name) for callback in trainer.callbacks for name in _GRADIENT_HOOKS]
-    return trainer.world_size == 1 and all(method.__module__.startswith(_PLAIN_MODULES) for method in methods)
+    return (
+        trainer.world_size == 1
+        and not trainer.gradient_clip_val
+        and inherits(learner, LightningModule, "backward", *_GRADIENT_HOOKS)
+        and all(inherits(callback, Callback, *_GRADIENT_HOOKS) for callback in trainer.callbacks)
+    )

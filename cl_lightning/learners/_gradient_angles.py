@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
-from cl_lightning.networks.fused_sgd import FusedSGD
+from cl_lightning.networks.fused_sgd import is_plain_mlp
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 
@@ -67,7 +67,7 @@ def cosines_with(network: nn.Module, loss: Loss, x: Tensor, y: Tensor) -> Callab
 
     Inputs are `[batches, batch size, ...]` and classes `[batches, batch size]`.
     """
-    kind = FactoredGradients if FusedSGD.suits(network) else DenseGradients
+    kind = FactoredGradients if is_plain_mlp(network) else DenseGradients
     these = kind.of(network, loss, x, y)
     lengths = _lengths(these)
 

@@ -78,8 +78,9 @@ class GEM(GradientLearner):
 
     def after_batch(self, step: Step) -> None:
         super().after_batch(step)
-        self._episodes[-1].append(step.x, step.y)
-        self._trim(self._episodes[-1])
+        if self.first_pass:
+            self._episodes[-1].append(step.x, step.y)
+            self._trim(self._episodes[-1])
 
     def remove_class(self, index: int) -> None:
         super().remove_class(index)

@@ -62,7 +62,7 @@ class GSS(NetworkLearner):
                 self.descend(old.x[rows], old.y[rows])
         if len(old) > self.memory_size:  # carried on from a run with a larger memory
             old.keep(old.notes.argsort(stable=True)[: self.memory_size])
-        if self.memory_size:
+        if self.memory_size and self.first_pass:
             with _in_eval_mode(self.network):
                 self._offer(x, y)
 

@@ -66,7 +66,8 @@ class ICaRL(NetworkLearner):
 
     def after_batch(self, step: Step) -> None:
         super().after_batch(step)
-        self.pool.add(step.x, step.host_y)
+        if self.first_pass:
+            self.pool.add(step.x, step.host_y)
 
     def on_task_end(self, task: int) -> None:
         old, quota = self.exemplars, self._quota

@@ -1,6 +1,7 @@
 """The base of learners that train one network by gradient descent."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +11,8 @@ from torch.nn import functional as F
 from cl_lightning.contract import InputSpec, Label
 from cl_lightning.data.intake import warn
 from cl_lightning.errors import UserError, check_choice, check_count, check_flag, check_number
-from cl_lightning.learners._descent import Descent
+from cl_lightning.learners._descent import Descent, inherits
+from cl_lightning.learners._optimizers import Optimization, Recipe
 from cl_lightning.learners._sizes import check_sizes
 from cl_lightning.learners.base import Learner, Step
 from cl_lightning.networks.augmentation import Augmentation
@@ -18,8 +20,9 @@ from cl_lightning.networks.averaging import MovingAverage
 from cl_lightning.networks.backbones import build_backbone, choose_backbone
 from cl_lightning.networks.encoding import FrozenEncoder
 from cl_lightning.networks.features import FeatureSpec
-from cl_lightning.networks.growing import resize_last_linear
+from cl_lightning.networks.growing import resize_output_layer
 from cl_lightning.networks.preprocessing import Preprocessing, Standardisation
+from cl_lightning.runtime.lightning import trainer_of
 from cl_lightning.runtime.seeding import seeded
 
 _CLASSES_IF_UNKNOWN = 100
@@ -27,7 +30,7 @@ _LARGEST_SCALED_INPUT = 50
 
 
 class NetworkLearner(Learner):
-    """A network with one output for each class, and plain SGD. Subclasses write `learn`.
+    """A network with one output for each class, and an optimiser. Subclasses write `learn`.
 
     Args:
         network: "auto", "mlp", "resnet18", or a module from preprocessed inputs to `[batch, outputs]`.
@@ -36,6 +39,13 @@ class NetworkLearner(Learner):
             exemplars, are then features. "auto" is random filters for colour or large images, else none.
         hidden_sizes: The MLP's hidden layers.
         lr: The learning rate.
+        optimizer: "sgd", "adam", "adamw" or "rmsprop". Any other is given as `{"_target_": path, ...}`, as a
+            class, or as a function of the parameters and `lr`. Each `fit` starts it afresh.
+        weight_decay: By default the optimiser's own: 0.01 for "adamw", and otherwise 0.
+        optimizer_momentum: The optimiser's momentum, or Adam's first beta. By default the optimiser's own.
+        scheduler: "cosine" or "linear" lower the learning rate to 0 over the stream, and "one_cycle" first
+            raises it to `lr`. Any other is given like an optimiser, and gets the stream's length as its
+            `T_max`, `total_steps` or `total_iters` unless that is set. It takes a step after each batch.
         iterations: Optimiser steps for each incoming batch.
         augment: Any of "crop", "flip", "colour" and "noise", or a module that transforms a batch of floats.
         ema_decay: If above 0, predict with a moving average of the weights that has this decay.
@@ -54,6 +64,10 @@ class NetworkLearner(Learner):
         features: FeatureSpec | None = None,
         hidden_sizes: Sequence[int] = (400, 400),
         lr: float = 0.05,
+        optimizer: Recipe = "sgd",
+        weight_decay: float | None = None,
+        optimizer_momentum: float | None = None,
+        scheduler: Recipe | None = None,
         iterations: int = 1,
         augment: Sequence[str] | nn.Module = (),
         ema_decay: float = 0.0,
@@ -69,6 +83,8 @@ class NetworkLearner(Learner):
             self._backbone = check_choice("network", network, ("auto", "mlp", "resnet18"))
         self.hidden_sizes = [] if hidden_sizes in ([], ()) else check_sizes("hidden_sizes", hidden_sizes)
         self.lr = check_number("lr", lr, above=0)
+        self._optimization = Optimization(optimizer, weight_decay, optimizer_momentum, scheduler)
+        self._keys_unused = self._optimization != Optimization()
         self.iterations = check_count("iterations", iterations, at_least=1)
         self.augment = (
             augment if isinstance(augment, nn.Module) else Augmentation(augment) if augment else None
@@ -89,14 +105,14 @@ class NetworkLearner(Learner):
 
     def descend(self, x: Tensor, y: Tensor) -> Tensor:
         """`optimize(loss(embed(x), y))`, by a faster route where there is one. Returns the outputs."""
-        if (descent := self._descent) is None or descent.fused is None:
+        if self._descent is None or (fused := self._descent.fused) is None:
             outputs = self.embed(x)
             self.optimize(self.loss(outputs, y))
             return outputs.detach()
-        outputs = descent.fused.forward(self._training_inputs(x))
+        outputs = fused.forward(self._training_inputs(x))
         loss, gradient = self._loss_and_gradient(outputs, y)
         self.watch_loss(loss)
-        descent.fused.step(gradient, descent.lr)
+        fused.step(gradient)
         return outputs
 
     def embed(self, x: Tensor) -> Tensor:
@@ -131,7 +147,14 @@ class NetworkLearner(Learner):
         return None
 
     def configure_optimizers(self) -> Any:
-        return torch.optim.SGD(self._to_optimise(), lr=self.lr, fused=True)
+        self._keys_unused = False
+        return self._optimization.configure(self._to_optimise(), self.lr, trainer_of(self))
+
+    def on_outputs_added(self) -> None:
+        """Runs when the output layer has been resized to `output_size`: before a `fit`, and on loading."""
+
+    def memory_bytes(self) -> int:
+        return super().memory_bytes() + (0 if self._descent is None else self._descent.state_bytes)
 
     def build(self, inputs: InputSpec) -> None:
         super().build(inputs)
@@ -144,7 +167,7 @@ class NetworkLearner(Learner):
             size = self.fixed_output_size(self._backbone) or self._class_capacity
             self.network = build_backbone(self._backbone, inputs.shape, size, self.hidden_sizes)
         self._sample_shape, self._built_capacity = inputs.shape, self._class_capacity
-        self.output_size = self._measure_outputs()
+        self.output_size = self._try_out(self.network).shape[1]
         if self.ema_decay:
             self.average = MovingAverage(self.network, self.ema_decay)
 
@@ -158,7 +181,15 @@ class NetworkLearner(Learner):
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        self._descent = Descent(self, self.network, self._compile)
+        if self._keys_unused:
+            raise UserError(
+                f"{type(self).__name__} has its own configure_optimizers, so optimizer, weight_decay, "
+                "optimizer_momentum and scheduler would have no effect. Leave them out."
+            )
+        # The fused step needs a loss of the outputs alone: that of the class which also gives its gradient.
+        owner = next(cls for cls in type(self).__mro__ if "_loss_and_gradient" in vars(cls))
+        plain = inherits(self, NetworkLearner, "embed", "optimize", "configure_optimizers")
+        self._descent = Descent(self, self.network, self._compile, plain and inherits(self, owner, "loss"))
         self._take_up_parameters()
 
     def on_train_end(self) -> None:
@@ -176,7 +207,7 @@ class NetworkLearner(Learner):
 
     def _take_up_parameters(self) -> None:
         if self._descent is not None:
-            optimiser_is_ours = type(self).configure_optimizers is NetworkLearner.configure_optimizers
+            optimiser_is_ours = inherits(self, NetworkLearner, "configure_optimizers")
             self._descent.take_up(self._to_optimise() if optimiser_is_ours else None)
 
     def _build_preprocessing(self, inputs: InputSpec) -> InputSpec:
@@ -250,30 +281,30 @@ class NetworkLearner(Learner):
         if size == self.output_size or self.fixed_output_size(self._backbone) is not None:
             return
         for network in (self.network, self.average):
-            if network is not None:
-                with seeded(self.seed, "outputs", size):
-                    resize_last_linear(network, size)
-        if self.average is not None:
-            self.average.requires_grad_(False)
-        if self._measure_outputs() != size:
+            with seeded(self.seed, "outputs", size):
+                if network is None or resize_output_layer(network, size, partial(self._try_out, network)):
+                    continue
             raise UserError(
                 f"The network has {self.output_size} outputs for {size} classes. Give it more, or end it in "
                 "an nn.Linear, which is then widened as needed."
             )
         self.output_size = size
+        with seeded(self.seed, "outputs added", size):
+            self.on_outputs_added()
+        self._adopt_new_state()
 
-    def _measure_outputs(self) -> int:
-        like = next(self.network.parameters(), self._anchor)
+    def _try_out(self, network: nn.Module) -> Tensor:
+        like = next(network.parameters(), self._anchor)
         try:
             with self._predicting():
-                outputs = self.network(like.new_zeros(2, *self._sample_shape))
+                outputs = network(like.new_zeros(2, *self._sample_shape))
         except RuntimeError as error:
             raise UserError(
                 f"The network cannot take a batch of inputs of shape {list(self._sample_shape)}: {error}"
             ) from None
         if not isinstance(outputs, Tensor) or outputs.ndim != 2:
             raise UserError("The network must return one tensor, [batch, outputs]. End it in a flat layer.")
-        return outputs.shape[1]
+        return outputs
 
 
 def _warn_if_unscaled(x: Tensor) -> None:

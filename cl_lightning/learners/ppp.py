@@ -51,8 +51,10 @@ def loss_and_gradient(
 ) -> tuple[Tensor, Tensor]:
     """`ppp_loss` and its gradient at `outputs`, outside autograd. `terms` are its three switches."""
     if temperature < _MIN_FLOAT32_TEMPERATURE and outputs.dtype != torch.float64:
-        loss, gradient = loss_and_gradient(outputs.double(), y, prototypes.double(), temperature, *terms)
-        return loss.to(outputs), gradient.to(outputs)
+        device = outputs.device if outputs.is_cuda else "cpu"  # other devices may lack float64
+        precise = outputs.to(device).double(), y.to(device), prototypes.to(device).double()
+        loss, gradient = (part.to(outputs.dtype) for part in loss_and_gradient(*precise, temperature, *terms))
+        return loss.to(outputs.device), gradient.to(outputs.device)
     if not outputs.is_cpu:
         return _evaluate(torch, outputs, y, prototypes, temperature, *terms)
     with np.errstate(all="ignore"):  # a loss that is not finite is reported by the learner

@@ -40,7 +40,10 @@ class ReplayLearner(NetworkLearner):
         return torch.cat([x, old_x]), torch.cat([y, old_y])
 
     def remember(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
-        """Offer a learned batch to the memory, before `after_batch`. Returns the kept rows and slots."""
+        """Offer a learned batch to the memory, before `after_batch`. Returns the kept rows and slots.
+
+        It is not called when the scenario's `epochs` repeat a task.
+        """
         return self.memory.add(step.x, step.host_y)
 
     def remove_class(self, index: int) -> None:
@@ -48,5 +51,6 @@ class ReplayLearner(NetworkLearner):
         self.memory.remove_class(index)
 
     def _finish_batch(self, step: Step) -> None:
-        self.remember(step)
+        if self.first_pass:
+            self.remember(step)
         super()._finish_batch(step)

@@ -71,8 +71,7 @@ class SLDA(Learner):
         self.waiting_x = torch.cat([self.waiting_x.to(x), x])
         self.waiting_y = torch.cat([self.waiting_y, y])
         wanted = max(self.block_size, self.features.warmup if self._warming_up else 0)
-        finished = self.trainer.datamodule.position.finished  # type: ignore[attr-defined]
-        if finished or len(self.waiting_y) >= wanted or self.waiting_x.nbytes > _MAX_WAITING_BYTES:
+        if self.last_batch or len(self.waiting_y) >= wanted or self.waiting_x.nbytes > _MAX_WAITING_BYTES:
             self._add_waiting(self.features, self.statistics)
             self.waiting_x, self.waiting_y = x.new_empty(0), y.new_empty(0)
 

@@ -77,7 +77,9 @@ class Uncovering(ReplayLearner):
         self.detector.remove_class(index)
 
     def learn(self, x: Tensor, y: Tensor) -> Any:
-        last = self.trainer.datamodule.position.finished  # type: ignore[attr-defined]
+        if not self.first_pass:
+            return super().learn(x, y)
+        last = self.stream_position.last_new
         revisions = self.detector.observe(self.memory, x, y, Space(self._describe, self._images), last)
         if changed := sum(self.uncover(revision) for revision in revisions):
             self.rehearse(min(self.rehearsals, _REHEARSALS_PER_EXEMPLAR * changed))
@@ -85,9 +87,8 @@ class Uncovering(ReplayLearner):
 
     def after_batch(self, step: Step) -> None:
         super().after_batch(step)
-        position = self.trainer.datamodule.position  # type: ignore[attr-defined]
-        if position.finished and len(self.memory):
-            for done in range(position.steps, self.min_batches, _REHEARSALS_PER_ROUND):
+        if self.last_batch and len(self.memory):
+            for done in range(self.stream_position.steps, self.min_batches, _REHEARSALS_PER_ROUND):
                 self.rehearse(min(_REHEARSALS_PER_ROUND, self.min_batches - done))
 
     def uncover(self, revision: Revision) -> int:

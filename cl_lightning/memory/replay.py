@@ -13,6 +13,22 @@ from cl_lightning.runtime.seeding import numpy_generator
 from cl_lightning.runtime.tensors import on_device, take
 
 _FREE = -1
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+def equal_shares(capacity: int, present: np.ndarray) -> np.ndarray:
+    """`capacity // groups` for each group that is `present`, as the published methods have it.
+
+    Where that would leave over a tenth of the capacity empty, the rest goes to groups spread evenly over the
+    order of arrival, one slot each.
+    """
+    groups = np.flatnonzero(present)
+    share, rest = divmod(capacity, max(1, len(groups)))
+    shares = np.full(len(present), share)
+    if 10 * rest > capacity:
+        # A fixed rank for each group, so that few of them gain or lose a slot when another arrives.
+        shares[groups[(groups * _GOLDEN_RATIO % 1).argsort()[:rest]]] += 1
+    return shares
 
 
 class ReplayMemory(nn.Module):
@@ -36,7 +52,7 @@ class ReplayMemory(nn.Module):
         self._members = np.zeros((0, 0), np.int64)  # [group, place] -> slot
         self._classes = np.zeros(0, np.int64)  # slot -> class
         self._free: list[int] = []
-        self._quota = self.capacity
+        self._quotas = np.zeros(0, np.int64)
         self._generator = numpy_generator(seed, "memory")
         self.register_buffer("_inputs", torch.empty(0), persistent=False)
 
@@ -94,13 +110,14 @@ class ReplayMemory(nn.Module):
             self._share_out(offered)
         earlier = occurrence(groups)
         next_place = self._sizes[groups] + earlier
-        has_room = next_place < self._quota
+        quotas = self._quotas[groups]
+        has_room = next_place < quotas
         lottery = uniform_below(self.seen[groups] + earlier + 1, self._generator)
         places = np.where(has_room, next_place, lottery)
         self.seen += offered
         if has_room.any():
             self._occupy(groups[has_room], places[has_room], x)
-        rows = np.flatnonzero(places < self._quota)
+        rows = np.flatnonzero(places < quotas)
         slots = self._members[groups[rows], places[rows]]
         if len(set(slots.tolist())) < len(slots):
             latest = occurrence(slots[::-1])[::-1] == 0
@@ -145,8 +162,8 @@ class ReplayMemory(nn.Module):
         moved = round(self.samples_behind(slots).sum())
         self.retract(slots)  # which leaves their inputs in place
         self.seen[group] += moved
-        room = self._quota - self._sizes[group]
-        kept = slots[: max(room, math.ceil(self._quota * moved / self.seen[group]))]
+        room = self._quotas[group] - self._sizes[group]
+        kept = slots[: max(room, math.ceil(self._quotas[group] * moved / self.seen[group]))]
         if len(kept) > room:
             self.remove(
                 self._generator.permutation(self._members[group, : self._sizes[group]])[: len(kept) - room]
@@ -164,11 +181,11 @@ class ReplayMemory(nn.Module):
         """Divide the capacity anew, among the groups seen before and those now `offered`."""
         new = len(offered) - len(self.seen)
         self.seen, self._sizes = np.pad(self.seen, (0, new)), np.pad(self._sizes, (0, new))
-        self._quota = self.capacity // max(1, int(np.count_nonzero(self.seen + offered)))
-        for group in np.flatnonzero(self._sizes > self._quota):
+        self._quotas = equal_shares(self.capacity, self.seen + offered > 0)
+        for group in np.flatnonzero(self._sizes > self._quotas):
             members = self._members[group, : self._sizes[group]]
-            self.remove(self._generator.permutation(members)[self._quota :])
-        self._members = np.pad(self._members[:, : self._quota], ((0, new), (0, 0)))
+            self.remove(self._generator.permutation(members)[self._quotas[group] :])
+        self._members = np.pad(self._members[:, : self._quotas.max(initial=0)], ((0, new), (0, 0)))
 
     def _occupy(self, groups: np.ndarray, places: np.ndarray, like: Tensor) -> None:
         """Give each (group, place) a free slot. Storage doubles as needed, so a huge capacity is free."""
@@ -225,7 +242,7 @@ class ReservoirMemory(ReplayMemory):
 
 
 class ClassBalancedMemory(ReplayMemory):
-    """A uniform sample of each class, of `capacity // classes seen` exemplars, replayed equally often."""
+    """A uniform sample of each class, with `equal_shares` of the capacity, replayed equally often."""
 
     def group_of(self, classes: np.ndarray) -> np.ndarray:
         return classes

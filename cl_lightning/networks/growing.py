@@ -1,10 +1,11 @@
 """Modules whose size is known only once the stream, or a checkpoint, says so."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 
 def resize_buffers(module: nn.Module, state: Mapping[str, Any], prefix: str = "") -> None:
@@ -33,16 +34,33 @@ class GrowingList(nn.ModuleList):
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
-def resize_last_linear(network: nn.Module, rows: int) -> bool:
-    """Give the network's last linear layer `rows` outputs, keeping those it has. False if it has none."""
+def resize_output_layer(network: nn.Module, rows: int, run: Callable[[], Tensor]) -> bool:
+    """Give the linear layer that produces the network's outputs `rows` of them, keeping those that it has.
+
+    `run` passes a batch through the network. If the result does not take that width, nothing is changed.
+    """
+    called: list[Any] = []
     linears = [module for module in network.modules() if isinstance(module, nn.Linear)]
-    if not linears:
+    hooks = [layer.register_forward_hook(lambda layer, *_: called.append(layer)) for layer in linears]
+    try:
+        width = run().shape[1]
+    finally:
+        for hook in hooks:
+            hook.remove()
+    # A network may use a layer's weights without calling it.
+    candidates = [layer for layer in [*linears, *called] if layer.out_features == width]
+    if not candidates or "weight" not in (before := dict(candidates[-1].named_parameters(recurse=False))):
         return False
-    layer = linears[-1]
+    layer, kept = candidates[-1], min(rows, width)
     fresh = nn.Linear(layer.in_features, rows, bias=layer.bias is not None).to(layer.weight)
-    kept = min(rows, layer.out_features)
     for name, parameter in fresh.named_parameters():
-        parameter.data[:kept] = getattr(layer, name).data[:kept]
-        setattr(layer, name, parameter)
+        parameter.data[:kept] = before[name].data[:kept]
+        setattr(layer, name, parameter.requires_grad_(before[name].requires_grad))
     layer.out_features = rows
-    return True
+    with suppress(RuntimeError, ValueError):
+        if run().shape[1] == rows:
+            return True
+    for name, parameter in before.items():
+        setattr(layer, name, parameter)
+    layer.out_features = width
+    return False

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,10 @@ import numpy as np
 import torch
 
 from cl_lightning.errors import check_count
+
+LOCK = threading.RLock()
+"""Held through each training step, prediction and `seeded` block. There is one for the whole process, because
+torch's global generator is shared by all learners."""
 
 
 def resolve_seed(seed: int | None) -> int:
@@ -38,6 +43,16 @@ def reseed(*keys: int | str, device: torch.device | None = None) -> None:
 def seeded(*keys: int | str, device: torch.device | None = None) -> Iterator[None]:
     """Run a block on its own random numbers, and leave torch's generators as they were."""
     on_gpu = device is not None and device.type == "cuda"
-    with torch.random.fork_rng(devices=[device] if on_gpu else []):
+    with LOCK, torch.random.fork_rng(devices=[device] if on_gpu else []):
         reseed(*keys, device=device)
         yield
+
+
+@contextmanager
+def unlocked() -> Iterator[None]:
+    """Inside `seeded`, let other threads go on while this one waits for data."""
+    LOCK.release()
+    try:
+        yield
+    finally:
+        LOCK.acquire()

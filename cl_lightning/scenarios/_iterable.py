@@ -11,7 +11,7 @@ from cl_lightning.contract import Batch, InputSpec, Label, Position
 from cl_lightning.data.datasets import DatasetInputs, SampleChecker
 from cl_lightning.data.source import Samples, Source, tensor_checksum
 from cl_lightning.errors import UserError
-from cl_lightning.runtime.seeding import seeded
+from cl_lightning.runtime.seeding import seeded, unlocked
 from cl_lightning.scenarios._stream import Stream
 from cl_lightning.scenarios._texts import Texts
 from cl_lightning.scenarios.base import Scenario
@@ -58,15 +58,15 @@ class IterableScenario(Scenario):
     def subclasses_seen(self) -> set[int]:
         return {index for index, label in self.curriculum.final_labels.items() if label in self._labels_seen}
 
-    def setup(self, stage: str | None = None) -> None:
-        super().setup(stage)
+    def _rewind(self) -> None:
+        super()._rewind()
         self._labels_seen, self._used_checksum = {}, 0
         if self._one_shot:
             self._peek()
 
-    def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
+    def _advance(self, batch: Batch) -> None:
         self._note(batch)
-        return super().transfer_batch_to_device(batch, device, dataloader_idx)
+        super()._advance(batch)
 
     def stream_state(self) -> dict[str, Any]:
         return {**super().stream_state(), "used_checksum": self._used_checksum}
@@ -92,7 +92,7 @@ class IterableScenario(Scenario):
         self._used_checksum = tensor_checksum(labels, tensor_checksum(batch[0].float(), self._used_checksum))
 
     def _peek(self) -> tuple[torch.Tensor, Label]:
-        with seeded(self.seed, "read", 0):
+        with seeded(self.seed, "read", 0), unlocked():
             iterator = iter(self._samples)
             if (first := next(iterator, _END)) is _END:
                 raise UserError(
@@ -112,16 +112,19 @@ class IterableScenario(Scenario):
         return Stream(lambda: islice(self._all_batches(), self.position.steps, None))
 
     def _all_batches(self) -> Iterator[tuple[Batch, Position]]:
-        with seeded(self.seed, "read", 0):
+        with seeded(self.seed, "read", 0), unlocked():
             iterator = iter(self._samples)
             ahead = list(islice(iterator, 1))  # one sample ahead, to know which batch is the last
         steps = count = 0
         while ahead:
             steps += 1
-            with seeded(self.seed, "read", steps):
+            with seeded(self.seed, "read", steps), unlocked():
                 ahead += islice(iterator, self.batch_size)
             samples, ahead = self._texts.encode(ahead[: self.batch_size]), ahead[self.batch_size :]
             checked = [self._check(sample, f"Sample {count + row}") for row, sample in enumerate(samples)]
             count += len(samples)
             batch = torch.stack([x for x, _ in checked]), [label for _, label in checked]
-            yield batch, Position(steps, count, 0, count, steps == 1, not ahead, not ahead)
+            yield (
+                batch,
+                Position(steps, count, 0, count, steps == 1, not ahead, not ahead, last_new=not ahead),
+            )

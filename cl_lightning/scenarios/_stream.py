@@ -36,8 +36,10 @@ class Schedule:
                 if offset > before:
                     steps, samples = steps + 1, samples + len(places)
                     ended = offset == self.epochs * self.sizes[task]
-                    finished = ended and task == len(self.sizes) - 1
-                    yield places, Position(steps, samples, task, offset, before == 0, ended, finished)
+                    last_task, size = task == len(self.sizes) - 1, self.sizes[task]
+                    passes = before < size, last_task and before < size <= offset
+                    flags = before == 0, ended, ended and last_task, *passes
+                    yield places, Position(steps, samples, task, offset, *flags)
                     before = offset
 
     def progress(self, task: int, offset: Any) -> Any:

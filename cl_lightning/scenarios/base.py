@@ -16,6 +16,7 @@ from cl_lightning.data.source import Samples, Source
 from cl_lightning.errors import UserError, check_choice, check_count, check_number
 from cl_lightning.runtime.seeding import resolve_seed
 from cl_lightning.scenarios._curriculum import Curriculum, DrawingOptions
+from cl_lightning.scenarios._held_out_batches import HeldOutBatches
 from cl_lightning.scenarios._rotation import rotate
 from cl_lightning.scenarios._stream import Schedule, SizedStream, Stream
 from cl_lightning.scenarios._stream_data_module import StreamDataModule
@@ -137,6 +138,15 @@ class Scenario(StreamDataModule):
             )
         return samples, rows[np.isin(samples.subclasses[rows], list(curriculum.final_labels))]
 
+    def labels_of_own_task(self) -> dict[int, frozenset[Label]]:
+        """For each subclass, the labels of its latest task so far, or else of its first."""
+        plans = self.curriculum.plans
+        reached = len(plans) if len(self.curriculum.tasks) < len(plans) else self.position.task + 1
+        rivals: dict[int, frozenset[Label]] = {}
+        for plan in [*reversed(plans), *plans[:reached]]:
+            rivals.update(dict.fromkeys(plan.labelling, frozenset(plan.labelling.values())))
+        return rivals
+
     def drifted(self, x: Tensor) -> Tensor:
         """Held-out inputs as they look at the stream's present position."""
         if not self.rotation:
@@ -157,6 +167,25 @@ class Scenario(StreamDataModule):
         if self.rotation and not inputs.is_image:
             raise UserError(f"rotation needs images, and the inputs are {list(inputs.shape)}. Set it to 0.")
         return inputs, labels
+
+    def val_dataloader(self) -> HeldOutBatches:
+        """The validation split; during `fit`, only of the subclasses seen so far."""
+        return self._held_out_batches("validation")
+
+    def test_dataloader(self) -> HeldOutBatches:
+        return self._held_out_batches("test")
+
+    def predict_dataloader(self) -> HeldOutBatches:
+        """The test split, in the order of its source."""
+        return self._held_out_batches("test")
+
+    def _held_out_batches(self, split: str) -> HeldOutBatches:
+        fitting = self.trainer is not None and self.trainer.state.fn == "fit"
+        learner = self.trainer and self.trainer.lightning_module
+        if not fitting and getattr(learner, "stream_position", self.position) is not self.position:
+            # The learner was trained on other data, whose columns and labels these must take on.
+            self.open(replace(self.demand, inputs=learner.inputs, labels=learner.classes))
+        return HeldOutBatches(self, split, only_seen=fitting)
 
     def _describe(self) -> tuple[InputSpec, Sequence[Label] | None]:
         source = self.curriculum.source

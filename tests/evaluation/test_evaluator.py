@@ -173,7 +173,7 @@ def test_a_run_stopped_early_has_results():
     assert [row["step"] for row in history] == [4, 6]
 
 
-def test_loggers_get_one_rising_samples_seen_axis_over_several_fits():
+def test_loggers_count_batches_and_get_the_samples_seen_over_several_fits():
     logged = []
 
     class Listing(Logger):
@@ -183,15 +183,15 @@ def test_loggers_get_one_rising_samples_seen_axis_over_several_fits():
             assert params["momentum"] == 0.5
 
         def log_metrics(self, metrics, step):
-            logged.extend((step, key) for key in metrics)
+            logged.extend((key, step, metrics["samples"]) for key in metrics)
 
     learner = CoPE(momentum=0.5, iterations=2)
     for labels in ("ab", "cd"):
         scenario = Scenario.from_tasks([blobs(labels)], blobs(labels))
         fit(learner, scenario, Evaluator(every=3), logger=Listing(), log_every_n_steps=2)
-    assert [step for step, _ in logged] == sorted(step for step, _ in logged)
-    assert [step for step, key in logged if key == "test/accuracy"] == [30, 40, 70, 80]
-    assert [step for step, key in logged if key == "train/loss"] == [20, 40, 60, 80]
+    accuracy, loss = ([row[1:] for row in logged if row[0] == key] for key in ("test/accuracy", "train/loss"))
+    assert accuracy == [(3, 30), (4, 40), (3, 70), (4, 80)]
+    assert loss == [(2, 20), (4, 40), (2, 60), (4, 80)]
 
 
 def points(*pairs, times=1):

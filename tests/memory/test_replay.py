@@ -48,7 +48,17 @@ def test_each_class_fills_its_quota_and_no_more(capacity, batches):
     numbers, classes = held(offer(ClassBalancedMemory(capacity), batches))
     offered = Counter(label for batch in batches for label in batch)
     assert len(numbers) == len(set(numbers))
-    assert Counter(classes) == +Counter({c: min(n, capacity // len(offered)) for c, n in offered.items()})
+    share, rest = divmod(capacity, len(offered))
+    assert len(numbers) <= capacity
+    for label, count in offered.items():
+        assert min(count, share) <= classes.count(label) <= share + (10 * rest > capacity)
+
+
+@pytest.mark.parametrize(("labels", "held"), [(99, 990), (501, 1000), (1001, 1000), (3000, 1000)])
+def test_a_balanced_memory_fills_with_many_labels_and_favours_no_time_of_arrival(labels, held):
+    memory = offer(ClassBalancedMemory(1000), np.array_split(np.tile(np.arange(labels), 11), 60))
+    assert len(memory) == held
+    assert memory.classes_in(memory.slots()).mean() == pytest.approx(labels / 2, rel=0.02)
 
 
 @given(KINDS, st.integers(0, 30), BATCHES, st.integers(0, 40))

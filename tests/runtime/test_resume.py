@@ -44,9 +44,6 @@ class At(Callback):
             self.action()
 
 
-pytestmark = pytest.mark.filterwarnings("ignore:Using ModelCheckpoint with manual optimization")
-
-
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
     """The reference run, with a checkpoint from Lightning's own callback after every batch."""

@@ -1,29 +1,25 @@
 """The part of a learner that talks to Lightning: one `fit` is one pass over one stream."""
 
-import inspect
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import torch
-from pytorch_lightning import LightningModule
-from pytorch_lightning.plugins.io import TorchCheckpointIO
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from cl_lightning.contract import Batch, Demand, Horizon, InputSpec, Label, Position, StreamSource
 from cl_lightning.errors import UserError
 from cl_lightning.learners.base._losses import RecentLosses
-from cl_lightning.runtime.checkpoints import AtomicCheckpointIO
+from cl_lightning.runtime.adapter import StreamAdapter, log_metrics
+from cl_lightning.runtime.lightning import ManualModule, trainer_of, with_cached_signature
 from cl_lightning.runtime.ranks import check_ranks_agree
-from cl_lightning.runtime.seeding import reseed, resolve_seed
+from cl_lightning.runtime.seeding import LOCK, reseed, resolve_seed
 from cl_lightning.runtime.stopwatch import Stopwatch
 
 _MAX_UNCHECKED_STEPS = 50
-_BOOKKEEPING = frozenset({"_current_fx_name", "_pending", "steps_seen", "samples_seen"})
 
 
-class StreamModule(LightningModule):
+class StreamModule(ManualModule):
     """Seeds each step, counts the stream, and sees that a batch is wholly learned before anyone looks."""
 
     horizon: ClassVar[Horizon] = "batch"
@@ -35,28 +31,29 @@ class StreamModule(LightningModule):
     max_task_samples: int | None = None
     """With a task as the horizon, a larger task arrives as a seeded sample of this size."""
 
+    stream_position = Position()
+    """Where the stream of the latest `fit` stands, counting the batch that is being learned."""
+
+    last_batch = False
+    """Whether the stream ends with the batch that is being learned."""
+
+    first_pass = True
+    """False while the scenario's `epochs` repeat a task. A method that stores samples stores none then."""
+
     inputs: InputSpec | None
     classes: Any
     settings: Any
 
     def __init__(self, seed: int | None) -> None:
         super().__init__()
-        self.automatic_optimization = False
         self.seed = resolve_seed(seed)
         self.steps_seen = self.samples_seen = self.tasks_seen = 0
         self.stopwatch = Stopwatch()
         # DDP and Lightning's optimiser set-up both refuse a module that has no parameter.
         self._anchor = nn.Parameter(torch.zeros(()))
-        self._pending: tuple[Any, Position] | None = None
+        self._pending: Any = None
+        self._mid_step = self._mixed_precision = False
         self._losses = RecentLosses()
-        self._mixed_precision = False
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        # These change some forty times a step, and nn.Module's checks on them add up to a tenth of one.
-        if name in _BOOKKEEPING:
-            self.__dict__[name] = value
-        else:
-            super().__setattr__(name, value)
 
     def on_task_start(self, task: int) -> None:
         """Runs before a task's first batch, if `needs_task_boundaries`. Tasks count on over several fits."""
@@ -69,27 +66,26 @@ class StreamModule(LightningModule):
         self._losses.add(self.steps_seen, loss)
 
     def log_on_stream(self, metrics: Mapping[str, float]) -> None:
-        """Send metrics to the trainer's loggers, with the number of samples seen as their step."""
-        if self._trainer is not None:
-            for logger in self._trainer.loggers:
-                logger.log_metrics(dict(metrics), step=self.samples_seen)
+        """Send metrics to the trainer's loggers, and to the callbacks that monitor them.
+
+        Their step is `global_step`, which counts batches. The samples seen go with them, as "samples".
+        """
+        if (trainer := trainer_of(self)) is not None:
+            log_metrics(trainer, {**metrics, "samples": self.samples_seen})
 
     def settle(self) -> None:
-        """Finish the last batch, if that is still to do.
-
-        Lightning calls callbacks' `on_train_batch_end` before the module's, so a checkpoint or an
-        evaluation would otherwise catch the learner half-way through a step.
-        """
-        if self._pending is None:
-            return
-        (step, position), self._pending = self._pending, None
-        reseed(self.seed, "after", self.steps_seen, device=step.x.device)
-        self._finish_batch(step)
-        if position.task_ended:
-            if self.needs_task_boundaries:
-                self.on_task_end(self.tasks_seen)
-            self.tasks_seen += 1
-        if position.task_ended or self.steps_seen % self._log_every == 0:
+        """Finish the last batch, if that is still to do. A `fit` does so first in `on_train_batch_end`."""
+        with LOCK:
+            if (step := self._drop_unfinished_step()) is None:
+                return
+            reseed(self.seed, "after", self.steps_seen, device=step.x.device)
+            self._finish_batch(step)
+            if task_ended := self.stream_position.task_ended:
+                if self.needs_task_boundaries:
+                    self.on_task_end(self.tasks_seen)
+                self.tasks_seen += 1
+            self.__dict__["_mid_step"] = False
+        if task_ended or self.steps_seen % self._log_every == 0:
             if (loss := self._losses.pop_mean()) is not None:
                 self.log_on_stream({"train/loss": loss})
         elif self.steps_seen % _MAX_UNCHECKED_STEPS == 0:
@@ -107,29 +103,32 @@ class StreamModule(LightningModule):
                     "Set needs_task_boundaries = True in the class."
                 )
         needs = self.horizon, self.needs_task_boundaries, self.max_task_samples
-        self._prepare(*scenario.open(Demand(type(self).__name__, *needs, self.inputs, self.classes)))
+        offered = scenario.open(Demand(type(self).__name__, *needs, self.inputs, self.classes))
+        with LOCK:
+            self._prepare(*offered)
 
     def setup(self, stage: str) -> None:
         trainer: Any = self.trainer
-        scenario = trainer.datamodule
+        if trainer.precision in ("16-true", "bf16-true"):
+            raise UserError(f"precision={trainer.precision} is too coarse for the losses. Use bf16-mixed.")
         if stage != "fit":
             return
-        if not isinstance(scenario, StreamSource):
+        if StreamAdapter.of(trainer) is None:
             raise UserError(
                 "A learner trains on a Scenario: call fit(learner, datamodule=scenario), with "
                 "Scenario.from_tasks([dataset, ...]) or Scenario.from_iterable(samples)."
             )
-        if trainer.precision in ("16-true", "bf16-true"):
-            raise UserError(f"precision={trainer.precision} is too coarse for the losses. Use bf16-mixed.")
-        self._pending, self._losses, self.stopwatch = None, RecentLosses(), Stopwatch()
+        if trainer.gradient_clip_val and type(self).configure_optimizers is StreamModule.configure_optimizers:
+            raise UserError(
+                f"gradient_clip_val would have no effect, because {type(self).__name__} does not train "
+                "through the Trainer's optimiser. Leave it out."
+            )
+        self._losses, self.stopwatch = RecentLosses(), Stopwatch()
+        self.stream_position, self._mid_step = Position(), False
         self._mixed_precision = trainer.precision.endswith("-mixed")
         self._log_every = trainer.log_every_n_steps or _MAX_UNCHECKED_STEPS
         trainer.precision_plugin.convert_module(self)  # now, or a float64 checkpoint would load rounded
-        self.meet(scenario)
-        if self.training:  # a learner's frozen parts are meant to be
-            warnings.filterwarnings("ignore", message=r"Found \d+ module\(s\) in eval mode at the start")
-        if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
-            trainer.strategy.checkpoint_io = AtomicCheckpointIO()
+        self.meet(trainer.datamodule)
         if trainer.world_size > 1:
             check_ranks_agree({"learner": {"class": type(self).__name__, **self.settings()}})
 
@@ -140,50 +139,82 @@ class StreamModule(LightningModule):
         if isinstance(wrapper := self.trainer.strategy.model, DistributedDataParallel):
             # Every rank already has the same buffers, and some are large.
             wrapper.broadcast_buffers = False
-        self._random_state = torch.get_rng_state()
+        with LOCK:
+            self._random_state = torch.get_rng_state()
         self.stopwatch.start()
 
+    @with_cached_signature
     def training_step(self, batch: Batch, batch_idx: int) -> None:
         x, labels = batch
-        trainer: Any = self.trainer
-        position = trainer.datamodule.position
-        self.steps_seen += 1
-        self.samples_seen += len(x)
-        reseed(self.seed, "learn", self.steps_seen, device=x.device)
-        if position.task_started and self.needs_task_boundaries:
-            self.on_task_start(self.tasks_seen)
         labels = labels.tolist() if isinstance(labels, Tensor) else labels
-        if self._mixed_precision:
-            # Only passes through a network opt back in; losses and statistics stay in float32.
-            with torch.autocast(x.device.type, enabled=False):
-                self._pending = self._learn_batch(x, labels), position
-        else:
-            self._pending = self._learn_batch(x, labels), position
-        # `global_step`, and so `max_steps` and ModelCheckpoint, count stream batches, not optimiser steps.
-        trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress.total.completed += 1
-
-    # Lightning inspects this signature at every step.
-    training_step.__signature__ = inspect.signature(training_step)  # type: ignore[attr-defined]
+        position = self.trainer.datamodule.position  # type: ignore[attr-defined]
+        with LOCK:
+            self.__dict__.update(  # past nn.Module's checks, which are slow
+                steps_seen=self.steps_seen + 1,
+                samples_seen=self.samples_seen + len(labels),
+                stream_position=position,
+                last_batch=position.finished,
+                first_pass=position.first_pass,
+                _mid_step=True,
+            )
+            reseed(self.seed, "learn", self.steps_seen, device=x.device)
+            if position.task_started and self.needs_task_boundaries:
+                self.on_task_start(self.tasks_seen)
+            if self._mixed_precision:
+                # Only passes through a network opt back in; losses and statistics stay in float32.
+                with torch.autocast(x.device.type, enabled=False):
+                    step = self._learn_batch(x, labels)
+            else:
+                step = self._learn_batch(x, labels)
+            self.__dict__["_pending"] = step
+            LOCK.acquire()  # other threads go on waiting until the step is finished
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         self.settle()
 
     def on_train_end(self) -> None:
         self.stopwatch.stop()
-        torch.set_rng_state(self._random_state)
+        with LOCK:
+            torch.set_rng_state(self._random_state)
         self._losses.check()
 
-    def predict_step(self, batch: Any, *_: Any) -> Any:
-        return self.predict(batch[0] if isinstance(batch, list | tuple) else batch)  # type: ignore[operator]
+    # Lightning would note and restore the modes without the lock, while another thread may be predicting.
+
+    def on_validation_model_eval(self) -> None:
+        with LOCK:
+            self._were_training = [module for module in self.modules() if module.training]
+            self.eval()
+
+    def on_validation_model_train(self) -> None:
+        with LOCK:
+            for module in vars(self).pop("_were_training"):
+                module.training = True
 
     def state_dict(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
-        self.settle()
-        self._losses.check()
-        return super().state_dict(*args, **kwargs)
+        with LOCK:
+            self.settle()
+            self._losses.check()
+            return super().state_dict(*args, **kwargs)
+
+    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        with LOCK:
+            self._drop_unfinished_step()
+            return super().load_state_dict(*args, **kwargs)
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Any:
+        with LOCK:
+            return super()._apply(*args, **kwargs)
+
+    def _drop_unfinished_step(self) -> Any:
+        """Hand over the step that `training_step` left for `settle`, if any, and give up its lock."""
+        if (step := self._pending) is not None:
+            self.__dict__["_pending"] = None
+            LOCK.release()
+        return step
 
     def _autocast(self) -> torch.autocast:
         """For passes whose gradients bypass the trainer. Not float16, which would need its loss scaling."""
-        enabled = self._trainer is not None and self._trainer.precision == "bf16-mixed"
+        enabled = (trainer := trainer_of(self)) is not None and trainer.precision == "bf16-mixed"
         return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=False)
 
     def _adopt_new_state(self) -> None:

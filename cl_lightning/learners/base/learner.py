@@ -3,9 +3,10 @@
 import logging
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, NamedTuple
+from functools import wraps
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numpy as np
 import torch
@@ -21,13 +22,15 @@ from cl_lightning.memory import ReplayMemory
 from cl_lightning.networks.growing import resize_buffers
 from cl_lightning.networks.preprocessing import Preprocessing, build_preprocessing
 from cl_lightning.runtime.console import Bar
-from cl_lightning.runtime.seeding import seeded
+from cl_lightning.runtime.lightning import trainer_of
+from cl_lightning.runtime.seeding import LOCK, seeded
 from cl_lightning.runtime.tensors import on_device, tensors_in
 from cl_lightning.text import check_same_text_model, encode_if_texts
 
 _log = logging.getLogger("cl_lightning.events")
 _MAX_EVENTS = 10_000
 _SCORING_BATCH = 128
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class Step(NamedTuple):
@@ -53,6 +56,18 @@ def rejection_threshold(best_scores: Tensor, false_rejection: float) -> float:
     return float(best_scores.sort().values[min(rank, len(best_scores)) - 1])
 
 
+def _between_steps(method: _Method) -> _Method:
+    """Run a method on a learner that has finished its batch, and that no other thread is using."""
+
+    @wraps(method)
+    def locked(self: "Learner", *args: Any, **kwargs: Any) -> Any:
+        with LOCK:
+            self.settle()
+            return method(self, *args, **kwargs)
+
+    return cast(_Method, locked)
+
+
 class Learner(Persistent, StreamModule):
     """A classifier that learns from a stream. Subclasses write `learn` and `forward`.
 
@@ -60,6 +75,8 @@ class Learner(Persistent, StreamModule):
     holds class indices, in order of arrival. Parameters, buffers and submodules are saved and restored,
     and buffers may change shape. Draw random numbers from torch's global generator: it is seeded anew for
     each batch, which is what makes a resumed run and every rank draw the same.
+
+    Other threads may predict during `fit`. They wait for the step in progress, and change nothing.
 
     Args:
         seed: Defaults to the one given to Lightning's `seed_everything`, or else 0.
@@ -108,9 +125,9 @@ class Learner(Persistent, StreamModule):
         """The labels seen, in order of arrival."""
         return list(self._vocabulary.index)
 
+    @_between_steps
     def scores(self, x: Any) -> Tensor:
         """One column for each entry of `classes`; higher is likelier. Changes nothing in the learner."""
-        self.settle()
         if hasattr(x, "iloc") and x.ndim == 2 and self.inputs and "columns" in self.inputs.schema:
             x = read_frame(x, self.inputs.schema)
         x = as_inputs(encode_if_texts(x, self.inputs.schema if self.inputs else {}))
@@ -128,6 +145,7 @@ class Learner(Persistent, StreamModule):
             )
         return scores.to(x.device)
 
+    @_between_steps
     def predict(self, x: Any) -> list[Label | None]:
         """The user's label for each sample of a batch; None where the answer is "unknown"."""
         answers = [*self.classes, None]
@@ -152,18 +170,19 @@ class Learner(Persistent, StreamModule):
             raise UserError("The learner has no labels yet. Train it before calibrating.")
         self.unknown_threshold = rejection_threshold(self.scores(x).amax(1), false_rejection)
 
+    @_between_steps
     def rename_labels(self, names: Mapping[Label, Label]) -> None:
         """Answer each value wherever the answer was its key. All change at once, so two can swap."""
         self._vocabulary.rename({as_label(label): as_label(new) for label, new in names.items()})
 
+    @_between_steps
     def remove_label(self, label: Label) -> None:
         """Never answer `label` again, and drop its exemplars."""
-        self.settle()
         self.remove_class(self._vocabulary.remove(as_label(label)))
 
+    @_between_steps
     def memory_bytes(self) -> int:
         """The operational memory: weights, buffers and exemplars, all that is kept between batches."""
-        self.settle()
         state, exemplars = self.state_dict(keep_vars=True), 0
         for name, module in self.named_modules():
             if isinstance(module, ReplayMemory):
@@ -201,9 +220,35 @@ class Learner(Persistent, StreamModule):
             items: What to loop over. Without them, use the bar in a `with` block and call its `update()`.
             total: The number of steps, if `items` has no length.
         """
-        trainer = self._trainer
+        trainer = trainer_of(self)
         shown = trainer is not None and getattr(trainer.progress_bar_callback, "is_enabled", False)
         return Bar(items, desc=activity, total=total, unit="step", delay=1, leave=False, disable=not shown)
+
+    # Lightning's other loops. A batch is `(x, labels)`, from a scenario or from a DataLoader.
+
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        self._log_accuracy("validation", *batch)
+
+    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        self._log_accuracy("test", *batch)
+
+    def predict_step(self, batch: Any, *_: Any) -> list[Label | None]:
+        has_labels = isinstance(batch, list | tuple) and not isinstance(batch[0], str)
+        return self._predict_among(*batch) if has_labels else self.predict(batch)
+
+    def _log_accuracy(self, split: str, x: Any, labels: Any, *more: Any) -> None:
+        answers = self._predict_among(x, labels, *more)
+        right = sum(answer == as_label(label) for answer, label in zip(answers, labels, strict=True))
+        self.log(f"{split}/accuracy", right / len(answers), batch_size=len(answers), sync_dist=True)
+
+    def _predict_among(self, x: Any, labels: Any = None, rivals: Any = None, *_: Any) -> list[Label | None]:
+        """Under the paradigm "task", a scenario adds the set of labels that compete for each sample."""
+        if not (isinstance(rivals, list) and any(isinstance(each, frozenset) for each in rivals)):
+            return self.predict(x)
+        scores, classes = self.scores(x), self.classes
+        barred = [[bool(own) and label not in own for label in classes] for own in rivals]
+        scores = scores.masked_fill(torch.tensor(barred, dtype=torch.bool, device=scores.device), -torch.inf)
+        return [[*classes, None][column] for column in self.choose(scores).tolist()]
 
     # How StreamModule drives the above.
 
@@ -268,19 +313,20 @@ class Learner(Persistent, StreamModule):
 
     @contextmanager
     def _predicting(self) -> Iterator[None]:
-        modes = {module: module.training for module in self.modules()}
         device = self._anchor.device
-        self.eval()
-        try:
-            with (
-                torch.no_grad(),
-                torch.autocast(device.type, enabled=False),
-                seeded(self.seed, "predict", device=device),
-            ):
+        with (
+            seeded(self.seed, "predict", device=device),
+            torch.inference_mode(False),  # a learner may keep what it works out, and use it in training
+            torch.no_grad(),
+            torch.autocast(device.type, enabled=False),
+        ):
+            modes = {module: module.training for module in self.modules()}
+            self.eval()
+            try:
                 yield
-        finally:
-            for module, training in modes.items():
-                module.training = training
+            finally:
+                for module, training in modes.items():
+                    module.training = training
 
     def _check_batch(self, x: Tensor) -> None:
         assert self.inputs is not None
@@ -329,7 +375,6 @@ class Learner(Persistent, StreamModule):
         self._vocabulary = Vocabulary(state["labels"])
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any) -> None:
-        self._pending = None
         if (state := state_dict.get(f"{prefix}_extra_state")) is not None:
             self._grow_to(state)
         resize_buffers(self, state_dict, prefix)

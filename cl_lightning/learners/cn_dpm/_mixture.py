@@ -112,8 +112,9 @@ class CNDPM(Learner):
         )
         if unexplained.any():
             waiting.append(x[unexplained], y[unexplained])
-        finished = self.trainer.datamodule.position.finished  # type: ignore[attr-defined]
-        if len(waiting) >= self.short_term_size or (finished and set(waiting.y.tolist()) - self._taught):
+        if len(waiting) >= self.short_term_size or (
+            self.last_batch and set(waiting.y.tolist()) - self._taught
+        ):
             self._sleep(self.preprocess(waiting.x), waiting.y)
             waiting.keep(slice(0))
 

@@ -22,6 +22,7 @@ from cl_lightning.learners.ensemble.equations import (
     wrap_terms,
 )
 from cl_lightning.networks.vae import MLPVAE, VAE, ConvVAE
+from cl_lightning.runtime.lightning import trainer_of
 from cl_lightning.runtime.seeding import seeded
 
 _POOL_TRIES = 10
@@ -166,7 +167,7 @@ class Ensgendel(Ensemble):
         self._check_range(task.x)
         self.units.eval()
         live, present = self._live_indices(), task.indices
-        world_size = self._trainer.world_size if self._trainer else 1
+        world_size = trainer.world_size if (trainer := trainer_of(self)) else 1
         self.pools = self._draw_pools(live, world_size)
         rounds = [_draw_round(task.y.cpu(), self.round_size) for _ in range(self.rounds)]
 

@@ -6,6 +6,10 @@ network: ${tuned:auto}
 features: ${tuned:null}  # a frozen map in front of the network, such as timm:resnet18.a1_in1k
 hidden_sizes: ${tuned:[400,400]}
 lr: ${tuned:0.05}
+optimizer: ${tuned:sgd}  # sgd, adam, adamw, rmsprop, or any {_target_: torch.optim.NAME, ...}; set lr to suit it
+weight_decay: ${tuned:null}  # null is the optimiser's own: 0.01 for adamw, and otherwise 0
+optimizer_momentum: ${tuned:null}  # SGD's momentum, or Adam's first beta
+scheduler: ${tuned:null}  # cosine, linear, one_cycle, or any {_target_: ...}; it takes a step after each batch
 iterations: ${tuned:1}
 augment: ${tuned:[]}
 ema_decay: ${tuned:0.0}

@@ -9,7 +9,8 @@ from torch.utils.data import DataLoader
 
 from cl_lightning import Trainer, UserError
 from cl_lightning.evaluation import Evaluator
-from cl_lightning.learners import CoPE, CoPECE, Finetune, Learner, Reservoir
+from cl_lightning.learners import GEM, GSS, CoPE, CoPECE, CoPEUncover, Finetune, ICaRL, Learner, Reservoir
+from cl_lightning.memory import Exemplars
 from cl_lightning.scenarios import Scenario, SplitScenario
 from cl_lightning.testing import assert_same_state
 from support import blobs, fit, inputs_of
@@ -112,17 +113,20 @@ def test_the_seed_decides_the_result_and_the_callers_random_state_is_left_alone(
     assert torch.equal(prototypes(), prototypes(seed=2))
 
 
-def test_prototypes_move_in_on_train_batch_end():
-    moved = []
+def test_prototypes_move_in_on_train_batch_end_before_any_callback_looks():
+    seen = []
 
     class Spy(CoPE):
-        def on_train_batch_end(self, *arguments):
-            before = self.prototypes.clone()
-            super().on_train_batch_end(*arguments)
-            moved.append(not torch.equal(before, self.prototypes))
+        def training_step(self, *arguments):
+            super().training_step(*arguments)
+            seen.append(self.prototypes.clone())
 
-    fit(Spy(), Scenario.from_tasks([blobs("ab", 15)]))
-    assert moved == [True] * 3
+    class First(Callback):
+        def on_train_batch_end(self, trainer, learner, *_):
+            seen.append(not torch.equal(seen.pop(), learner.prototypes))
+
+    fit(Spy(), Scenario.from_tasks([blobs("ab", 15)]), First())
+    assert seen == [True] * 3
 
 
 def test_with_several_iterations_prototypes_count_replay_each_time_and_the_batch_once():
@@ -207,7 +211,7 @@ def test_operational_memory_counts_weights_prototypes_and_uint8_exemplars():
 @pytest.mark.parametrize("size", [0, 1, 10**12])
 def test_any_memory_size_works(size):
     learner = fit(CoPECE(memory_size=size), Scenario.from_tasks([blobs("ab")]))
-    assert len(learner.memory) == min(size // 2 * 2, 40)
+    assert len(learner.memory) == min(size, 40)
 
 
 def test_a_loss_that_is_not_finite_is_reported_with_its_step():
@@ -225,7 +229,7 @@ def test_a_loss_that_is_not_finite_is_reported_with_its_step():
         (torch.zeros(1, 8, 8, dtype=torch.uint8), "single sample"),
         (torch.full((2, 1, 8, 8), 200.0), "trained on uint8"),
         (torch.full((2, 1, 8, 8), torch.nan), "NaN"),
-        (["text"], "numeric"),
+        ([None], "numeric"),
     ],
 )
 def test_inputs_that_would_be_misread_are_refused(x, message):
@@ -244,3 +248,49 @@ def test_misuse_is_refused_before_training():
         fit(fit(CoPE(), SplitScenario(), max_steps=1), Scenario.from_tasks([blobs("a")]))
     with pytest.raises(UserError, match="network cannot take"):
         fit(CoPE(network=nn.Linear(3, 3)), SplitScenario())
+
+
+class HeadFirst(nn.Module):
+    def __init__(self, after=lambda outputs: outputs):
+        super().__init__()
+        self.head, self.body, self.after = nn.Linear(2, 2), nn.Linear(6, 2), after
+
+    def forward(self, x):
+        return self.after(self.head(self.body(x)))
+
+
+def test_the_layer_that_gives_the_outputs_is_widened_or_else_the_network_is_left_alone():
+    widths = []
+
+    class Told(Finetune):
+        def on_outputs_added(self):
+            widths.append(self.output_size)
+
+    network, scenario = HeadFirst(), Scenario.from_tasks([blobs("abc")])
+    fit(Told(network=network), scenario)
+    assert (network.body.out_features, network.head.out_features, widths) == (2, 3, [3])
+    network = HeadFirst(lambda outputs: outputs @ torch.eye(2))
+    before = network(torch.ones(1, 6))
+    with pytest.raises(UserError, match="2 outputs for 3 classes"):
+        fit(Finetune(network=network), scenario)
+    assert torch.equal(network(torch.ones(1, 6)), before)
+
+
+@pytest.mark.parametrize("kind", [Reservoir, CoPEUncover, GEM, GSS, ICaRL])
+def test_repeated_epochs_store_each_sample_once(kind):
+    learner = fit(kind(hidden_sizes=[8]), Scenario.from_tasks([blobs("ab", 7), blobs("cd", 7)], epochs=3))
+    if hasattr(learner, "memory"):
+        x = learner.memory.get(learner.memory.slots())[0]
+    else:
+        x = torch.cat([module.x for module in learner.modules() if isinstance(module, Exemplars)])
+    assert len(x) == len(x.unique(dim=0)) == 28
+
+
+def test_a_learner_knows_its_last_batch_and_its_first_passes():
+    class Noting(Recorder):
+        def learn(self, x, y):
+            self.calls.append((self.first_pass, self.stream_position.last_new, self.last_batch))
+
+    calls = fit(Noting(), Scenario.from_tasks([blobs("a", 5), blobs("b", 15)], epochs=2)).calls
+    flags = ["".join(str(int(flag)) for flag in call) for call in calls if isinstance(call, tuple)]
+    assert flags == ["100", "000", "100", "110", "000", "001"]
