@@ -8,10 +8,13 @@ from cl_lightning.errors import UserError
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
 
+    from cl_lightning.runs import Run
     from cl_lightning.runs._report import report
 
 __version__ = "0.1.0"
-__all__ = ["Trainer", "UserError", "report"]
+__all__ = ["Run", "Trainer", "UserError", "report"]
 
 # Lightning takes seconds to import, and `--help` should not wait for it.
-__getattr__ = lazy_exports(__name__, {"Trainer": "pytorch_lightning", "report": ".runs._report"})
+__getattr__ = lazy_exports(
+    __name__, {"Run": ".runs", "Trainer": "pytorch_lightning", "report": ".runs._report"}
+)

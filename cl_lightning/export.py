@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,15 +20,28 @@ from cl_lightning.runtime.files import atomic_file
 
 _OPSET, _ML_OPSET = 18, 2
 _ML = "ai.onnx.ml"
+_FEW_CATEGORIES = 20
+_CONTACT = re.compile(r"\w@\w+\.\w|\d{3}[ .)-]+\d{4}|\d{9}")
+_SENTENCE_WORDS = 6
 
 
-def export_onnx(learner: Learner, path: str | os.PathLike[str]) -> None:
+def export_onnx(learner: Learner, path: str | os.PathLike[str], *, keep_text: Sequence[str] = ()) -> None:
     """Write a model that takes batches of any size.
 
     Its input `x` is what `learner.predict` takes. For a table, `x` holds the numeric columns, with NaN for
     a missing value, and `categories` the others as strings. Its outputs are `label` (a string, empty for
     "unknown"), `score`, and `scores` with a column for each label. The metadata name the labels and columns.
+
+    A table's categories go into the file, so a column that looks like free text, names or contact details is
+    refused, unless `keep_text` lists it.
     """
+    content = onnx_model(learner, keep_text)
+    with atomic_file(path) as file:
+        file.write(content)
+
+
+def onnx_model(learner: Learner, keep_text: Sequence[str] = ()) -> bytes:
+    """What `export_onnx` writes."""
     try:
         import onnx
         import onnxscript  # noqa: F401
@@ -36,6 +50,14 @@ def export_onnx(learner: Learner, path: str | os.PathLike[str]) -> None:
     inputs = learner.inputs
     if inputs is None or not learner.classes:
         raise UserError("The learner has no labels yet. Train it before exporting.")
+    for column in inputs.schema.get("columns", ()):
+        risky = _is_free_text(column.get("categories", ()), learner.samples_seen)
+        if risky and column["name"] not in keep_text:
+            raise UserError(
+                f"The column {column['name']!r} looks like free text, names or contact details, and the "
+                "export would hold every value of it. Train a new run with the column in scenario.ignore. "
+                "If its values may be shipped, name it in --keep-text."
+            )
     model = _trace(learner, inputs)
     labels = [str(label) for label in learner.classes]
     _name_the_answer(model, labels)
@@ -48,8 +70,17 @@ def export_onnx(learner: Learner, path: str | os.PathLike[str]) -> None:
     model.producer_name, model.producer_version = "cl_lightning", __version__
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in about.items()})
     onnx.checker.check_model(model)
-    with atomic_file(path) as file:
-        file.write(model.SerializeToString())
+    return model.SerializeToString()
+
+
+def _is_free_text(categories: Sequence[str], samples: int) -> bool:
+    """Whether a value holds a phone number or e-mail address, or there are many, and long or rare ones."""
+    if any(map(_CONTACT.search, categories)):
+        return True
+    sentences = sum(len(text.split()) >= _SENTENCE_WORDS for text in categories)
+    return len(categories) > _FEW_CATEGORIES and (
+        2 * len(categories) > samples or 2 * sentences > len(categories)
+    )
 
 
 class _Prediction(nn.Module):

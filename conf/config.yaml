@@ -8,14 +8,15 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-seed: 0
-data_dir: null  # $CL_LIGHTNING_DATA, or else ~/.cache/cl_lightning
-output_dir: null  # a new dated folder under runs/
-resume: null
-init_from: null
-rename: null  # with init_from: {old:new,...}
-remove: null  # with init_from: [label,...]
-max_drop: null  # with init_from: fail if accuracy on earlier held-out data falls by more, such as 0.02
+seed: 0  # for one seed, every learner sees the same stream
+data_dir: null  # where data sets are kept; by default $CL_LIGHTNING_DATA, or else ~/.cache/cl_lightning
+output_dir: null  # the run folder, or a sweep's folder; by default a new dated one under runs/
+resume: null  # a run folder whose interrupted run is continued exactly
+init_from: null  # a run folder whose learner is trained further, with its settings, in a new folder
+rename: null  # with init_from: labels to rename, as {old:new,...}
+remove: null  # with init_from: labels to drop with their stored samples, as [label,...]
+max_drop: null  # with init_from: fail if accuracy falls by more than this share, or a label is wiped out
+trust: false  # with resume or init_from: execute whatever code that run's config.yaml names
 threads: null  # CPU threads for each process; by default torch's choice
 
 evaluator:

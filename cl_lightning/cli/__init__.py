@@ -1,4 +1,4 @@
-"""The command line: the only code that imports Hydra. Nothing here imports torch until a job starts."""
+"""The command line, which only parses and prints. Nothing here imports torch until a job starts."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ from cl_lightning import __version__
 from cl_lightning.errors import DataWarning, UserError, suggestion
 
 COMMANDS = {
-    "evaluate": "score a run's latest checkpoint, also while the run is going",
+    "evaluate": "score a run on its own held-out data, or on a labelled table or folder",
     "report": "gather run folders into tables, paired differences and one HTML page",
     "predict": "label an image, a folder of images or the rows of a table, as CSV",
     "export": "write a run's model as ONNX, with its preprocessing and labels",
@@ -24,8 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Bad input ends the process with one message and exit code 1."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     first = arguments[0] if arguments else "-"
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # so that `cl-lightning` finds the user's modules as `python -m` does
+    _find_modules_here(trust=not {"--trust", "trust=true"}.isdisjoint(arguments))
     with exit_on_user_error(), _plain_data_warnings():
         if first in COMMANDS:
             import_module(f"{__name__}.{first}").main(arguments[1:])
@@ -42,23 +41,42 @@ def main(arguments: Sequence[str] | None = None) -> None:
             import_module(f"{__name__}._train").main(arguments)
 
 
+def _find_modules_here(trust: bool) -> None:
+    """Let `cl-lightning` find the user's modules as `python -m` does, but none that came with a run."""
+    here = os.getcwd()
+    if not trust and all(map(os.path.exists, ("config.yaml", "last.ckpt"))):
+        sys.path[:] = [path for path in sys.path if path not in ("", here)]
+    elif here not in sys.path:
+        sys.path.append(here)
+
+
 @contextmanager
 def _plain_data_warnings() -> Iterator[None]:
-    """Show warnings about the user's data as one line, without the place in our code."""
-    usual = warnings.showwarning
+    """Show each warning about the user's data once, as one line without the place in our code."""
+    usual, shown = warnings.showwarning, set()
 
     def show(message: Any, category: type[Warning], *args: Any, **kwargs: Any) -> None:
-        if issubclass(category, DataWarning):
-            print(f"warning: {message}", file=sys.stderr)
-        else:
+        if not issubclass(category, DataWarning):
             usual(message, category, *args, **kwargs)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            print(f"warning: {message}", file=sys.stderr)
 
-    warnings.filterwarnings("always", category=DataWarning, append=True)
-    warnings.showwarning = show
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", category=DataWarning, append=True)
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
+def advice_on_interruption() -> Iterator[None]:
+    """Say how to continue a run that a signal has stopped."""
     try:
         yield
-    finally:
-        warnings.showwarning = usual
+    except SystemExit as stop:
+        if advice := getattr(stop, "advice", None):
+            print(f"\n{advice}", file=sys.stderr)
+        raise
 
 
 @contextmanager
@@ -69,7 +87,7 @@ def exit_on_user_error() -> Iterator[None]:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(1) from None
     except KeyboardInterrupt:
-        print("\ninterrupted", file=sys.stderr)
+        print("\nThe command was interrupted.", file=sys.stderr)
         raise SystemExit(130) from None
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

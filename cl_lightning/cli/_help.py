@@ -9,13 +9,13 @@ _TEMPLATE = """\
 cl_lightning: classifiers that keep learning.
 
 usage:
-  python -m cl_lightning                        CoPE on the bundled digits; no download
+  python -m cl_lightning                        train CoPE on the bundled digits, with no download
   python -m cl_lightning KEY=VALUE ...          train; for example learner=cope scenario=split_mnist seed=1
-  python -m cl_lightning scenario=folder scenario.path=DIR                      your images, a folder a label
-  python -m cl_lightning scenario=table scenario.path=FILE scenario.label=NAME  your CSV, TSV or Parquet file
+  python -m cl_lightning scenario=folder scenario.path=DIR                      learn your own images
+  python -m cl_lightning scenario=table scenario.path=FILE scenario.label=NAME  learn your own table
   python -m cl_lightning -m KEY=A,B ...         sweep over every combination
   python -m cl_lightning KEY=VALUE --cfg job    show every key with its value, and stop
-  python -m cl_lightning COMMAND --help
+  python -m cl_lightning COMMAND --help         explain one of the commands below
 
 commands:
 {commands}
@@ -24,16 +24,17 @@ choices:
 {groups}
 
 common keys:
-  seed=0                 the same stream for every learner
+  seed=0                 the random seed; for one seed, every learner sees the same stream
   output_dir=DIR         the run folder; by default a new one under runs/
-  data_dir=DIR           by default $CL_LIGHTNING_DATA, or else ~/.cache/cl_lightning
+  data_dir=DIR           where data sets are kept; by default $CL_LIGHTNING_DATA or ~/.cache/cl_lightning
   resume=RUN             continue an interrupted run exactly
-  init_from=RUN          carry a run's learner on to new data, in a new folder
-  rename={{OLD:NEW}}       with init_from: rename labels; remove=[LABEL] drops them and their exemplars
-  max_drop=0.02          with init_from: fail if accuracy on earlier held-out data falls by more
+  init_from=RUN          train a run's learner further on new data, in a new folder
+  rename={{OLD:NEW}}       with init_from: rename labels; remove=[LABEL] drops them and their stored samples
+  max_drop=0.02          with init_from: fail if accuracy falls by over 2 points, or a label is wiped out
+  trust=true             with resume or init_from: execute whatever code that run's config.yaml names
   evaluator.every=100    evaluate every 100 batches, besides at task ends
-  learner.KEY, scenario.KEY, trainer.KEY, evaluator.KEY, checkpoint.KEY
 
+The other keys begin with learner., scenario., trainer., evaluator. or checkpoint.; --cfg job shows them.
 --config-dir DIR adds YAML files of your own; --hydra-help lists Hydra's other flags."""
 
 

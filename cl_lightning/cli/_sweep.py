@@ -1,5 +1,6 @@
 """Sweeps: each job does only what is missing, none takes the others down, and a table ends it."""
 
+import enum
 import sys
 import time
 import traceback
@@ -10,56 +11,55 @@ from typing import Any, ClassVar
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.experimental.callback import Callback
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf, read_write
 
 from cl_lightning.config._earlier_run import check_same_run
 from cl_lightning.config._resolve import Config, resolve
 from cl_lightning.errors import UserError
 from cl_lightning.reporting import RunFolder
+from cl_lightning.reporting.summary import accuracy_of
 from cl_lightning.reporting.tables import sweep_table
 from cl_lightning.reporting.text import percent
+from cl_lightning.runs._gate import check_gate
 from cl_lightning.runtime.files import locked, write_text
 
 _ERROR_FILE = "error.txt"
+_OPTUNA_FILE = "optimization_results.yaml"
 
 
 def run_job(composed: DictConfig) -> float | None:
-    """One job, perhaps in another process or on another machine. A failure returns NaN."""
+    """One job, perhaps in another process or on another machine. A failure scores NaN, or 0 in a search."""
     hydra = HydraConfig.get()
     run = RunFolder(hydra.runtime.output_dir)
-    if "BasicSweeper" not in hydra.sweeper._target_ and not composed.scenario.get("validation"):
-        raise UserError(
-            "An optimising sweeper needs a score that is not the test's. Set scenario.validation=0.1."
-        )
+    searching = "BasicSweeper" not in hydra.sweeper._target_
+    if searching and not composed.scenario.get("validation"):
+        raise UserError("An optimising sweeper must not tune on the test data. Set scenario.validation=0.1.")
     (run.path / _ERROR_FILE).unlink(missing_ok=True)
     try:
-        config = resolve(composed)
+        config = resolve(composed, hydra.runtime.choices)
         results, note = _complete(config, run, side_by_side="joblib" in hydra.launcher._target_)
-        if config["max_drop"] is not None:
-            from cl_lightning.runs._carry_on import check_drop
-
-            check_drop(config, results, run)
+        check_gate(config, results, run)
     except Exception as error:
         reason = str(error) if isinstance(error, UserError) else traceback.format_exc()
         write_text(run.path / _ERROR_FILE, reason + "\n")
         print(f"{run.path.name}: failed", flush=True)
-        return float("nan")
+        return 0.0 if searching else float("nan")  # Optuna would end the whole search at a NaN
     score = results["validation_accuracy"]
-    shown = (
-        f"accuracy {percent(results['accuracy'])}"
-        if score is None
-        else f"validation accuracy {percent(score)}"
-    )
+    shown = f"accuracy {accuracy_of(results)}" if score is None else f"validation accuracy {percent(score)}"
     print(f"{run.path.name}: {shown}{note}", flush=True)
     return score
 
 
 def _complete(config: Config, run: RunFolder, side_by_side: bool) -> tuple[dict[str, Any], str]:
-    if run.has_progress:
+    if run.has_progress and run.is_run:
         check_same_run(config, run)
         if run.results_file.exists():
             results = run.read_results()
-            if results["finished"] or results["steps"] == config["trainer"]["max_steps"]:
+            limit = config["trainer"]["max_steps"]
+            if results["finished"] or limit in (
+                results["steps"],
+                results["settings"]["trainer"]["max_steps"],
+            ):
                 return (
                     results,
                     f" (done before{', by code that has changed since' * _is_stale(config, results)})",
@@ -101,20 +101,29 @@ def free_device(sweep_dir: Path, devices: int) -> Iterator[int | None]:
 
 
 class Tally(Callback):
-    """Learns from Hydra where the sweep goes, to sum it up once Hydra is done."""
+    """Notes the sweep's folder, to sum the sweep up once Hydra is done. It also makes Optuna maximise."""
 
     latest: ClassVar["Tally | None"] = None
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         self._folder = Path(config.hydra.sweep.dir)
         self._old_errors = self._errors()
+        sweeper = config.hydra.sweeper
+        self._searches = "optuna" in sweeper._target_
+        # Optuna minimises by default. That default is an enum, and a direction of the user's is text.
+        if self._searches and isinstance(sweeper.direction, enum.Enum):
+            with read_write(sweeper):
+                sweeper.direction = "maximize"
         Tally.latest = self
 
     def conclude(self) -> None:
         if runs := RunFolder.below(self._folder):
             table = sweep_table(run.read_results() for run in runs)
-            write_text(self._folder / "summary.txt", table + "\n")
-            print(f"\n{table}\n\nSweep folder: {self._folder}")
+            summary = self._folder / "summary.txt"
+            # A summary.txt that does not begin as this table does is the user's own.
+            if not summary.exists() or summary.read_bytes().split()[:2] == table.encode().split()[:2]:
+                write_text(summary, table + "\n")
+            print(f"\n{table}\n\n{self._best()}Sweep folder: {self._folder}")
         if failed := sorted(file for file, _ in self._errors() - self._old_errors):
             for file in failed:
                 print(f"{file.parent.name}: {file.read_text(encoding='utf-8').strip()}", file=sys.stderr)
@@ -122,6 +131,13 @@ class Tally(Callback):
                 f"{len(failed)} of the sweep's jobs failed, as above. Mend the cause and run the sweep "
                 f"again with output_dir={self._folder}; finished jobs are kept."
             )
+
+    def _best(self) -> str:
+        found: Any = OmegaConf.load(self._folder / _OPTUNA_FILE) if self._searches else {}
+        if "best_params" not in found:
+            return ""
+        settings = " ".join(f"{key}={value}" for key, value in found.best_params.items())
+        return f"The best setting has a validation accuracy of {percent(found.best_value)}: {settings}\n"
 
     def _errors(self) -> set[tuple[Path, int]]:
         return {(file, file.stat().st_mtime_ns) for file in self._folder.rglob(_ERROR_FILE)}

@@ -1,38 +1,34 @@
-"""`evaluate RUN`: score a run's latest checkpoint. It only reads, so the run may still be going."""
+"""`evaluate RUN [DATA]`: score a run's latest checkpoint, on its own held-out data or on labelled files."""
 
-import argparse
 import json
 from collections.abc import Sequence
 
-from cl_lightning.cli import COMMANDS
-from cl_lightning.reporting import RunFolder
-from cl_lightning.reporting.summary import summarise
+from cl_lightning.cli._model import add_reading_options, open_model, parser_for
+from cl_lightning.reporting.summary import describe_scores, summarise
+
+_OPTIONS = ("labels", "split", "data_dir", "label_column", "skip_bad", "decimal", "encoding")
 
 
 def main(arguments: Sequence[str]) -> None:
-    parser = argparse.ArgumentParser("cl-lightning evaluate", description=COMMANDS["evaluate"])
-    parser.add_argument("run", metavar="RUN", help="a run folder")
+    parser = parser_for("evaluate")
     parser.add_argument(
-        "--labels", choices=("current", "final"), help="score against these (default: as the run)"
+        "data",
+        metavar="DATA",
+        nargs="?",
+        help="a labelled table or folder of images; by default, the run's own held-out data",
     )
-    parser.add_argument("--split", choices=("test", "validation"), help="default: as the run")
-    parser.add_argument("--data-dir", help="where the data are, if they have moved")
     parser.add_argument("--json", action="store_true", help="print every figure as JSON")
-    options = parser.parse_args(arguments)
-    run = RunFolder.existing(options.run)
-    config = run.read_config()
-    config["data_dir"] = options.data_dir or config["data_dir"]
-    config["evaluator"].update(
-        {key: value for key in ("labels", "split") if (value := getattr(options, key))}
+    parser.add_argument(
+        "--label-column", "--label", metavar="NAME", help="the column of labels in DATA, if it has changed"
     )
-
-    from cl_lightning.config import _build
-    from cl_lightning.runs._job import names_of
-    from cl_lightning.runtime.checkpoints import HEADER
-
-    learner, checkpoint = _build.load_learner(run, config)
-    scenario = _build.build_scenario(config)
-    learner.meet(scenario)
-    scenario.load_stream_state(checkpoint[HEADER]["stream"])
-    results = {**names_of(config), **_build.build_evaluator(config).evaluate(learner, scenario)}
-    print(json.dumps(results, indent=1, ensure_ascii=False) if options.json else summarise(results))
+    add_reading_options(parser)
+    own = parser.add_argument_group("without DATA")
+    own.add_argument("--labels", choices=("current", "final"), help="which labels count as right")
+    own.add_argument("--split", choices=("test", "validation"), help="which held-out data are scored")
+    own.add_argument("--data-dir", help="where the data sets are, if they have moved")
+    options = parser.parse_intermixed_args(arguments)
+    results = open_model(options).evaluate(options.data, **{key: getattr(options, key) for key in _OPTIONS})
+    if options.json:
+        print(json.dumps(results, indent=1, ensure_ascii=False))
+    else:
+        print(summarise(results) if options.data is None else describe_scores(results))

@@ -1,9 +1,6 @@
 """Objects from a resolved config."""
 
 import inspect
-import logging
-import shlex
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +8,14 @@ import hydra
 import torch
 from hydra.errors import InstantiationException
 from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import SLURMEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from cl_lightning._arguments import keyword_defaults
-from cl_lightning.config._resolve import Config
+from cl_lightning.config._hydra import locate
+from cl_lightning.config._resolve import Config, only_edits_labels
 from cl_lightning.contract import InputSpec
 from cl_lightning.errors import UserError, suggestion
 from cl_lightning.evaluation import Evaluator
@@ -26,6 +26,8 @@ from cl_lightning.runtime.checkpoints import read_checkpoint
 from cl_lightning.runtime.hardware import has_native_bf16
 from cl_lightning.runtime.seeding import seeded
 from cl_lightning.scenarios import Scenario
+
+_CREATED_BY_LEARNER = ("learner.optimizer", "learner.scheduler")
 
 
 def construct(cls: Any, section: str, arguments: dict[str, Any], **if_accepted: Any) -> Any:
@@ -51,10 +53,6 @@ def build_learner(config: Config) -> Learner:
         )
 
 
-def only_edits_labels(config: Config) -> bool:
-    return bool(config["init_from"]) and "_target_" not in config["scenario"]
-
-
 def build_scenario(config: Config) -> Scenario:
     if only_edits_labels(config):
         raise UserError(
@@ -73,9 +71,8 @@ def build_evaluator(config: Config) -> Evaluator:
     return construct(Evaluator, "evaluator", config["evaluator"])
 
 
-def load_learner(run: RunFolder, config: Config | None = None) -> tuple[Learner, dict[str, Any]]:
-    """The learner in a run's checkpoint, under `config` or else the run's own; and the checkpoint."""
-    config = config or run.read_config()
+def load_learner(run: RunFolder, config: Config) -> tuple[Learner, dict[str, Any]]:
+    """The learner in a run's checkpoint, built from a config that can be trusted; and the checkpoint."""
     if not run.checkpoint.exists():
         raise UserError(
             f"{run.path} has no checkpoint yet. Wait for the run to write last.ckpt, or resume it."
@@ -87,30 +84,24 @@ def load_learner(run: RunFolder, config: Config | None = None) -> tuple[Learner,
     return learner, checkpoint
 
 
-def why_incomplete(run: RunFolder) -> str | None:
-    """A message, if `run` has a checkpoint but was interrupted or is still going."""
-    if run.results_file.exists() or not run.checkpoint.exists() or only_edits_labels(run.read_config()):
-        return None
-    return (
-        f"{run.path} has not ended, so its learner may have seen only part of its data. Wait for it, or "
-        f"finish it with resume={shlex.quote(str(run.path))}."
-    )
-
-
 def build_trainer(config: Config, folder: Path, callbacks: list[Callback]) -> Trainer:
-    for name in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    # Advice on things that are meant: trainer=cpu beside a GPU, one task under Slurm.
-    warnings.filterwarnings("ignore", message=r".*(available but not used|`srun` command)")
+    """The user's `trainer.callbacks` come after `callbacks`, and `trainer.logger` after `logger`."""
     options = {"enable_model_summary": False, "default_root_dir": folder, **config["trainer"]}
     if options["precision"] == "auto":
         options["precision"] = "32-true"
     if SLURMEnvironment.detect():
         # A requeued job resumes from last.ckpt; Lightning's own requeueing would save in mid-step.
         options.setdefault("plugins", [SLURMEnvironment(auto_requeue=False)])
-    logger = config["logger"] and _instantiate({"save_dir": str(folder), **config["logger"]}, "logger")
+    own_callbacks = _objects(options.get("callbacks"), "trainer.callbacks", Callback)
+    if any(isinstance(callback, ProgressBar) for callback in own_callbacks):  # Lightning allows only one
+        callbacks = [callback for callback in callbacks if not isinstance(callback, ProgressBar)]
+    loggers = [
+        *_objects(config["logger"] and {"save_dir": str(folder), **config["logger"]}, "logger", Logger),
+        *_objects(options.get("logger"), "trainer.logger", Logger),
+    ]
+    options.update(callbacks=[*callbacks, *own_callbacks], logger=loggers or False)
     try:
-        return construct(Trainer, "trainer", {**options, "logger": logger or False, "callbacks": callbacks})
+        return construct(Trainer, "trainer", options)
     except UserError:
         raise
     except (MisconfigurationException, ValueError, TypeError) as error:
@@ -130,23 +121,38 @@ def choose_precision(learner: Learner, inputs: InputSpec, device: torch.device) 
 
 def _target(config: Config, section: str, base: type) -> type:
     path = config[section].get("_target_")
-    logging.getLogger("hydra.utils").setLevel(logging.CRITICAL)
     try:
-        cls = hydra.utils.get_class(path)
+        cls = locate(path)
     except (ImportError, ValueError, TypeError, AttributeError) as error:
         raise UserError(
             f"Cannot import the {section} {path!r} ({error.__cause__ or error}). Check _target_, and that "
             "its module is installed or in the current folder."
         ) from None
-    if not issubclass(cls, base):
+    if not (isinstance(cls, type) and issubclass(cls, base)):
         raise UserError(f"{path} is not a {base.__name__}. Subclass cl_lightning's, or mend _target_.")
     return cls
 
 
+def _objects(value: Any, key: str, kind: type) -> list[Any]:
+    """What a key describes: one `_target_`, a list of them, or a mapping of names to them."""
+    if isinstance(value, dict) and "_target_" not in value:
+        value = [item for item in value.values() if item is not None]
+    made = _instantiate(value if isinstance(value, list) else [value] if value else [], key)
+    for wrong in (each for each in made if not isinstance(each, kind)):
+        raise UserError(
+            f"{key} takes {kind.__name__}s of pytorch_lightning, each written as {{_target_:CLASS,...}}; "
+            f"got {wrong!r}."
+        )
+    return made
+
+
 def _instantiate(value: Any, key: str) -> Any:
+    if isinstance(value, list):
+        return [_instantiate(item, key) for item in value]
     if not (isinstance(value, dict) and "_target_" in value):
         return value
+    deferred = {"_partial_": True} if key in _CREATED_BY_LEARNER else {}
     try:
-        return hydra.utils.instantiate(value, _convert_="all")
+        return hydra.utils.instantiate({**value, **deferred}, _convert_="all")
     except InstantiationException as error:
         raise UserError(f"Cannot create {key}: {' '.join(str(error.__cause__ or error).split())}") from None

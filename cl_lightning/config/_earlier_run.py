@@ -6,7 +6,8 @@ from hydra.core.config_store import ConfigStore
 
 from cl_lightning._arguments import describe_changes
 from cl_lightning.config._overrides import value_of
-from cl_lightning.config._resolve import OWN_DATA, Config, settings_of
+from cl_lightning.config._resolve import NOT_SAVED, OWN_DATA, Config, as_literal, settings_of
+from cl_lightning.config._trust import check_trusted
 from cl_lightning.errors import UserError
 from cl_lightning.reporting import RunFolder
 
@@ -18,7 +19,8 @@ def adopt_saved_settings(arguments: Sequence[str]) -> list[str]:
     resume, init_from = value_of("resume", arguments), value_of("init_from", arguments)
     if not (earlier := resume or init_from):
         return list(arguments)
-    saved = RunFolder.existing(earlier).read_config()
+    run = RunFolder.existing(earlier)
+    saved = run.read_config()
     groups = ["learner"]
     if not resume and not value_of("scenario", arguments):
         describes_data = any(argument.lstrip("+").startswith("scenario.") for argument in arguments)
@@ -33,21 +35,28 @@ def adopt_saved_settings(arguments: Sequence[str]) -> list[str]:
             raise UserError("resume takes a single run. To finish a sweep, run it again with its output_dir.")
         saved["trainer"]["max_steps"] = -1
         groups += ["scenario", *(group for group in ("trainer", "logger") if not value_of(group, arguments))]
-        others = {
-            key: saved[key] for key in saved.keys() - {"format", "learner", "scenario", "trainer", "logger"}
-        }
-        ConfigStore.instance().store(group="earlier", name=_SAVED, node=others, package="_global_")
+    apart = {"format", "learner", "scenario", "trainer", "logger", "hydra", *NOT_SAVED}
+    others = {key: value for key, value in saved.items() if resume and key not in apart}
+    if value_of("trust", arguments) != "True":
+        check_trusted(run, saved, [*groups, *others])
+    _store("earlier", others, package="_global_")
     for group in groups:
         if (asked := value_of(group, arguments)) not in (None, saved[group].get("_name_")):
             raise UserError(
                 f"{earlier} was run with {group}={saved[group]['_name_']}, and cannot go on with "
                 f"{group}={asked}. Leave {group}= out, or start a new run."
             )
-        ConfigStore.instance().store(group=group, name=_SAVED, node=saved[group])
+        _store(group, saved[group])
     kept = [argument for argument in arguments if argument.partition("=")[0] not in groups]
     added = [f"{group}={_SAVED}" for group in groups] + ([f"+earlier={_SAVED}"] if resume else [])
     first_setting = _first_setting(kept)
     return [*kept[:first_setting], *added, *kept[first_setting:]]
+
+
+def _store(group: str, values: Config, package: str | None = None) -> None:
+    """Offer saved values as a choice of `group`. They are data, so Hydra must find no instruction in them."""
+    node = as_literal({key: value for key, value in values.items() if key != "defaults"})
+    ConfigStore.instance().store(group=group, name=_SAVED, node=node, package=package)
 
 
 def _first_setting(arguments: Sequence[str]) -> int:
@@ -64,7 +73,9 @@ def check_same_run(config: Config, run: RunFolder) -> None:
             now[key] = before[key]
     before, now = ({**settings_of(each), "seed": each["seed"]} for each in (saved, config))
     for settings in (before, now):
-        settings["trainer"] = {"precision": str(settings["trainer"]["precision"]).removesuffix("-true")}
+        trainer = settings["trainer"]
+        trainer.update(precision=str(trainer["precision"]).removesuffix("-true"), max_steps=None)
+        trainer.setdefault("gradient_clip_val", None)
     if changes := describe_changes(before, now):
         raise UserError(
             f"{run.path} holds a run with other settings: {changes}. Keep them as they were, or use a new "

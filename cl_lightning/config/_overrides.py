@@ -7,6 +7,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
 
+from cl_lightning.config._resolve import as_literal
 from cl_lightning.errors import UserError, suggestion
 
 _SETTING = re.compile(r"([+~]*[\w./@]+)=(.*)", re.DOTALL)
@@ -47,9 +48,7 @@ def _quote_names(key: str, value: str) -> str:
                 f"Write {key}='{form}', with double quotes around a name that holds a comma or colon."
             )
         names = [name[1:-1] if name[0] == name[-1] in "'\"" else name for name in found.groups()]
-        quoted = ",".join(
-            QuotedString(name.replace("${", "\\${"), Quote.single).with_quotes() for name in names
-        )
+        quoted = ",".join(QuotedString(as_literal(name), Quote.single).with_quotes() for name in names)
         items.append(f"[{quoted}]" if pairs else quoted)
         start = found.end()
     return f"[{','.join(items)}]"

@@ -2,18 +2,17 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import hydra
-from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from cl_lightning._arguments import flatten
-from cl_lightning.config._files import CONF_DIR, options_of
-from cl_lightning.errors import UserError
+from cl_lightning.config._files import options_of
+from cl_lightning.config._hydra import compose_alone
+from cl_lightning.errors import UserError, check_flag
 from cl_lightning.reporting import RunFolder
 
 Config = dict[str, Any]
@@ -21,7 +20,11 @@ Config = dict[str, Any]
 OWN_DATA = ("folder", "table")
 """The families of scenarios that read the user's files."""
 
-_OUTSIDE_FOLDER_NAMES = ("output_dir", "data_dir", "threads", "logger", "checkpoint", "hydra")
+NOT_SAVED = ("resume", "output_dir", "trust")
+"""The keys that belong to one command. A run folder neither keeps them nor can set them."""
+
+_OUTSIDE_FOLDER_NAMES = ("output_dir", "data_dir", "threads", "logger", "checkpoint", "hydra", "trust")
+_CLIPPING = ("gradient_clip_val", "gradient_clip_algorithm")
 _MAX_FOLDER_NAME = 120
 
 
@@ -55,13 +58,14 @@ def root_key(override: str) -> str:
     return re.split(r"[.=/@]", override.lstrip("+~"))[0]
 
 
-def resolve(composed: DictConfig) -> Config:
+def resolve(composed: DictConfig, choices: Mapping[str, str]) -> Config:
+    """`choices` names the file that was chosen from each group, such as `learner`."""
     if missing := sorted(OmegaConf.missing_keys(composed)):
         raise UserError(f"{' and '.join(missing)} must be set. Add {missing[0]}=... to the command.")
     config: Any = OmegaConf.to_container(composed, resolve=True)
     for table in ("_tuned_", "_scenario_"):
         config["learner"].pop(table, None)
-    choices = HydraConfig.get().runtime.choices
+    check_flag("trust", config["trust"])
     for group in ("learner", "scenario"):
         config[group] = {"_name_": choices[group], **config[group]}
     if config["init_from"]:
@@ -81,12 +85,32 @@ def preset_of(learner: str, scenario: str) -> dict[str, Any]:
     if learner not in options_of("learner") or scenario not in options_of("scenario"):
         return {}
     register_resolvers()
-    with hydra.initialize_config_dir(str(CONF_DIR), version_base="1.3"):
-        composed = hydra.compose("config", [f"learner={learner}", f"scenario={scenario}"])
+    composed = compose_alone([f"learner={learner}", f"scenario={scenario}"])
     groups = {
         group: OmegaConf.to_container(composed[group], resolve=True) for group in ("learner", "scenario")
     }
     return flatten(groups)
+
+
+def as_literal(value: Any) -> Any:
+    """Resolved values, escaped so that OmegaConf does not take a label such as ${seed} for a key."""
+    if isinstance(value, dict):
+        return {key: as_literal(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [as_literal(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+def only_edits_labels(config: Config) -> bool:
+    return bool(config["init_from"]) and "_target_" not in config["scenario"]
+
+
+def names_of(config: Config) -> dict[str, Any]:
+    return {
+        "learner": config["learner"]["_name_"],
+        "scenario": config["scenario"]["_name_"],
+        "seed": config["seed"],
+    }
 
 
 def settings_of(config: Config) -> Config:
@@ -97,4 +121,5 @@ def settings_of(config: Config) -> Config:
         sections["scenario"].pop(key, None)
     edits = {key: config[key] for key in ("rename", "remove") if config.get(key)}
     trainer = {key: config["trainer"].get(key) for key in ("precision", "max_steps")}
+    trainer |= {key: value for key in _CLIPPING if (value := config["trainer"].get(key)) is not None}
     return {**sections, "trainer": trainer, "init_from": config["init_from"], **edits}

@@ -1,7 +1,8 @@
 """What a run has done to the learner that it carried on."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,20 @@ from cl_lightning.scenarios._own_data import OwnDataScenario
 
 Answer = Label | None
 
+_LOST_BELOW = 0.1
+"""A label counts as wiped out when no more than this share of its right answers is left."""
+_LEAST_TO_LOSE = 3
+"""Fewer right answers than this can all be lost by chance."""
+
 
 def uncovered_labels(events: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Each pair of an old and a new label in "uncover" events, with the exemplars touched, if it has any."""
-    pairs: dict[tuple[Label, Label], int] = defaultdict(int)
+    """Each old and new label of the "uncover" events, with any exemplars touched and, of those, dropped."""
+    pairs: dict[tuple[Label, Label], Counter[str]] = defaultdict(Counter)
     for event in events:
         if event["event"] == "uncover":
             old, new = event.get("old_label", event.get("label")), event.get("new_label", event.get("by"))
-            pairs[old, new] += event.get("exemplars", 0)
-    return [{"old": old, "new": new, "exemplars": count or None} for (old, new), count in pairs.items()]
+            pairs[old, new] += Counter({key: event.get(key, 0) for key in ("exemplars", "dropped")})
+    return [{"old": old, "new": new, "exemplars": None, **counts} for (old, new), counts in pairs.items()]
 
 
 def sent_again(earlier: HeldOut, scenario: OwnDataScenario) -> tuple[list[Answer], np.ndarray]:
@@ -40,6 +46,34 @@ def sent_again(earlier: HeldOut, scenario: OwnDataScenario) -> tuple[list[Answer
         for key, old in zip(earlier.hashes.tolist(), earlier.labels, strict=True)
     ]
     return labels, np.isin(earlier.hashes, scenario.train_hashes)
+
+
+def shift(truth: Sequence[Label], before: Sequence[Answer], after: Sequence[Answer]) -> dict[str, Any] | None:
+    """The accuracy of two sets of answers; None without samples."""
+    if not truth:
+        return None
+    shares = (sum(map(eq, answers, truth)) / len(truth) for answers in (before, after))
+    return {"samples": len(truth), **dict(zip(("before", "after"), shares, strict=True))}
+
+
+def lost_labels(
+    labels: Sequence[Label],
+    resent: Sequence[Answer],
+    before: Sequence[Answer],
+    after: Sequence[Answer],
+    uncovered: Sequence[Mapping[str, Any]],
+) -> list[Label]:
+    """The labels whose samples were answered rightly before, and now nearly all have or get another."""
+    had, kept = Counter[Label](), Counter[Label]()
+    for label, again, then, now in zip(labels, resent, before, after, strict=True):
+        had[label] += then == label
+        kept[label] += now == label and again in (None, label)
+    revised = {pair["old"] for pair in uncovered}
+    return [
+        label
+        for label, count in had.items()
+        if count >= (1 if label in revised else _LEAST_TO_LOSE) and kept[label] <= _LOST_BELOW * count
+    ]
 
 
 def compare(

@@ -1,5 +1,6 @@
 """Held-out samples that pass from run to run, so that a later run can be scored without the earlier files."""
 
+import zipfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -77,6 +78,9 @@ def read_held_out(path: Path) -> tuple[HeldOut, Tensor]:
     if not path.exists():
         return HeldOut.empty(), torch.empty(0)
     try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is not None:  # torch.load does not verify checksums
+                raise zipfile.BadZipFile
         saved = torch.load(path, map_location="cpu", weights_only=True)
         if saved["format"] <= _FORMAT:
             hashes = saved["hashes"].numpy().view(np.uint64)

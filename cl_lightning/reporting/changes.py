@@ -1,28 +1,29 @@
 """The summary's lines on the user's data, and on what a run changed in the learner that it carried on."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cl_lightning.reporting.text import aligned, percent, printable
+from cl_lightning.reporting.text import aligned, counted, percent, printable, some
 
 _MAX_LISTED = 20
+_MAX_COLUMNS = 8
 
 
 def data_rows(data: dict[str, Any]) -> list[tuple[str, str]]:
     """From the entry "data" of `results.json`."""
-    if data["holdout"]:
-        tested = f"{data['test']:,} held out by content (scenario.holdout={data['holdout']:g})"
+    if data["holdout"] and data["test"]:
+        tested = f"{data['test']:,} held out for testing (scenario.holdout={data['holdout']:g})"
     else:
-        tested = f"{data['test']:,} test samples" if data["test"] else "none held out (scenario.holdout=0)"
-    skipped = f", {data['skipped']:,} bad ones skipped" if data["skipped"] else ""
-    rows = [("data", f"{data['train']:,} samples to learn from, {tested}{skipped}")]
-    rows.append(("labels", _some(data["labels"])))
+        tested = counted(data["test"], "test sample") if data["test"] else "none held out for testing"
+    skipped = f", {counted(data['skipped'], 'bad sample')} skipped" if data["skipped"] else ""
+    rows = [("data", f"{counted(data['train'], 'sample')} to learn from, {tested}{skipped}")]
+    rows.append(("labels", some(data["labels"])))
     if data["tasks"]:
-        rows.append(("tasks", _some(data["tasks"])))
-    if (features := data["features"]) is not None:
-        name = features["name"] if isinstance(features, dict) else features
+        rows.append(("tasks", some(data["tasks"])))
+    rows += [(kind, some(names, _MAX_COLUMNS)) for kind, names in data.get("columns", {}).items() if names]
+    if (features := data["features"]) is not None and not (features == "auto" and data.get("columns")):
+        name = features.get("name", features.get("_target_")) if isinstance(features, dict) else features
         rows.append(("features", "none that are pretrained" if name == "auto" else name))
     return rows
 
@@ -31,14 +32,15 @@ def what_changed(changes: dict[str, Any]) -> str:
     """From the entry "changes" of `results.json`."""
     rows = []
     if changes["renamed"]:
-        rows.append(("renamed", _some([f"{old} -> {new}" for old, new in changes["renamed"]])))
+        rows.append(("renamed", some([f"{old} -> {new}" for old, new in changes["renamed"]])))
     if changes["removed"]:
-        rows.append(("removed", _some(changes["removed"])))
+        rows.append(("removed", some(changes["removed"])))
     if "new_labels" in changes:
-        rows += [
-            ("new labels", _some(changes["new_labels"])),
-            ("uncovered", _some(list(map(_pair, changes["uncovered"])))),
-        ]
+        rows.append(("new labels", some(changes["new_labels"])))
+        revisions = [_revision(pair) for pair in changes["uncovered"]] or ["none found"]
+        if len(revisions) > _MAX_LISTED:
+            revisions[_MAX_LISTED:] = [f"and {len(revisions) - _MAX_LISTED:,} more; see events.jsonl"]
+        rows += [("" if place else "revised labels", text) for place, text in enumerate(revisions)]
         rows += _held_out_rows(changes)
     since = Path(changes["since"])
     with suppress(ValueError):
@@ -51,27 +53,36 @@ def _held_out_rows(changes: dict[str, Any]) -> list[tuple[str, str]]:
     if changes["unrevised"]:
         rows.append(("earlier held-out data", _shift(changes["unrevised"])))
     for revised in changes["revised"][:_MAX_LISTED]:
-        moved = f"{percent(revised['moved'])} now get {' or '.join(map(str, revised['new_labels']))}"
-        rows.append((f"revised label {revised['label']}", f"{_shift(revised)}; {moved}"))
+        moved = f"{percent(revised['moved'])} now get {' or '.join(map(repr, revised['new_labels']))}"
+        rows.append((f"held out as {revised['label']!r}", f"{_shift(revised)}; {moved}"))
     if changes["corrected"]:
         rows.append(("sent again, corrected", f"{_shift(changes['corrected'])}, against their new labels"))
     if changes["now_trained_on"]:
-        rows.append(("no longer held out", f"{changes['now_trained_on']:,}, which this run trained on"))
-    return rows or [("earlier held-out data", "none")]
+        trained_on = counted(changes["now_trained_on"], "sample")
+        rows.append(("no longer held out", f"{trained_on}, which this run trained on"))
+    rows = rows or [("earlier held-out data", "none")]
+    if changes.get("test"):
+        rows.append(("your test data", f"{_shift(changes['test'])}, on the labels that both runs know"))
+    if lost := changes.get("lost_labels"):
+        rows.append(("labels wiped out", f"{some(lost)}: nearly all such samples now get another label"))
+    if unchecked := changes.get("unchecked_labels"):
+        rows.append(("not checked", f"{some(unchecked)}: no held-out sample has such a label"))
+    return rows
 
 
 def _shift(figures: dict[str, Any]) -> str:
-    return (
-        f"{percent(figures['before'])} before, {percent(figures['after'])} after (n = {figures['samples']:,})"
-    )
+    accuracy = f"accuracy {percent(figures['before'])} before, {percent(figures['after'])} after"
+    return f"{accuracy} ({counted(figures['samples'], 'sample')})"
 
 
-def _pair(pair: dict[str, Any]) -> str:
-    return f"{pair['old']} -> {pair['new']}" + (
-        f" (exemplars: {pair['exemplars']})" if pair["exemplars"] else ""
-    )
-
-
-def _some(names: Sequence[Any]) -> str:
-    more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
-    return ", ".join(map(str, names[:_MAX_LISTED])) + more if names else "none"
+def _revision(pair: dict[str, Any]) -> str:
+    old, new, dropped = repr(pair["old"]), repr(pair["new"]), pair.get("dropped", 0)
+    if not pair["exemplars"]:
+        return f"the learner unlearned {old} where the new samples of {new} lie"
+    done = []
+    if relabelled := pair["exemplars"] - dropped:
+        done.append(f"relabelled {counted(relabelled, 'stored sample')} of {old} as {new}")
+    if dropped:
+        alike = f"{counted(dropped, 'stored sample')} of {old} that resemble {new}"
+        done.append(f"dropped {dropped:,} more" if relabelled else f"dropped {alike}")
+    return f"the learner {', and '.join(done)}"

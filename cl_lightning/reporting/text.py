@@ -1,9 +1,9 @@
 """Figures and the user's own text, written so that each format shows them as they are."""
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -15,11 +15,25 @@ def spreadsheet_safe(value: Any) -> Any:
     return f"'{value}" if risky and not _PLAIN_NUMBER.fullmatch(value) else value
 
 
+def csv_line(cells: Iterable[Any]) -> str:
+    """One row of CSV, verbatim; None becomes an empty cell."""
+    # The writer quotes a carriage return in a cell only if its own lines end in one.
+    return csv.writer(SimpleNamespace(write=lambda line: line[:-2] + "\n")).writerow(cells)
+
+
 def csv_text(rows: Iterable[Iterable[Any]]) -> str:
-    """CSV for a file that people open; None becomes an empty cell."""
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(spreadsheet_safe, row) for row in rows)
-    return text.getvalue()
+    """CSV for a file that people open, with text that a spreadsheet would not run."""
+    return "".join(csv_line(map(spreadsheet_safe, row)) for row in rows)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(names: Sequence[Any], most: int = 20) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more if names else "none"
 
 
 def printable(value: Any) -> str:

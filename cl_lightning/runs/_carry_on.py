@@ -11,13 +11,16 @@ from cl_lightning.config._resolve import OWN_DATA, Config
 from cl_lightning.contract import Label
 from cl_lightning.data.intake import warn
 from cl_lightning.errors import UserError, check_number
-from cl_lightning.evaluation.changes import Answer, compare, sent_again, uncovered_labels
+from cl_lightning.evaluation.changes import Answer, compare, lost_labels, sent_again, shift, uncovered_labels
 from cl_lightning.evaluation.held_out import HeldOut, read_held_out, write_held_out
 from cl_lightning.learners import Learner
 from cl_lightning.reporting import RunFolder
+from cl_lightning.runs._gate import why_failed, why_incomplete
 from cl_lightning.runtime.checkpoints import write_checkpoint
 from cl_lightning.scenarios import Scenario
 from cl_lightning.scenarios._own_data import OwnDataScenario
+
+_TEST_BATCH = 256
 
 
 class Inheritance:
@@ -55,33 +58,28 @@ def check_carrying_on(config: Config) -> None:
                 raise UserError(f"{key} applies to the learner of an earlier run. Add init_from=RUN.")
         return
     earlier = RunFolder(config["init_from"])
-    if reason := _build.why_incomplete(earlier):
+    if reason := why_incomplete(earlier):
         # A run on the user's files hands its held-out samples on only when it ends.
         if earlier.read_config()["scenario"].get("_family_") in OWN_DATA and not earlier.held_out.exists():
             raise UserError(reason)
+        warn(reason)
+    if reason := why_failed(earlier):
         warn(reason)
     if config.get("max_drop") is not None:
         check_number(
             "max_drop, a share such as 0.02 for two points,", config["max_drop"], at_least=0, below=1
         )
-    held_out, _ = read_held_out(earlier.held_out)  # even without max_drop, to find damage now
-    if len(held_out) == 0 and config.get("max_drop") is not None:
-        raise UserError(
-            f"max_drop needs held-out samples from earlier runs, and {earlier.path} has none. A run on a "
-            "folder or a table keeps them when it ends, unless its holdout is 0. Leave max_drop out."
-        )
+    read_held_out(earlier.held_out)  # to find damage now
 
 
-def check_drop(config: Config, results: Mapping[str, Any], run: RunFolder) -> None:
-    limit, drop = config.get("max_drop"), results.get("changes", {}).get("drop")
-    if limit is None or "changes" not in results:
+def check_gate_has_data(config: Config, scenario: Scenario) -> None:
+    if config.get("max_drop") is None or _has_own_test(scenario):
         return
-    if drop is None:
-        raise UserError("max_drop cannot be checked, as no earlier held-out sample is left to compare on.")
-    if drop > limit:
+    if len(read_held_out(RunFolder(config["init_from"]).held_out)[0]) == 0:
         raise UserError(
-            f"Accuracy on earlier held-out data fell by {100 * drop:.2f} points, and max_drop allows "
-            f"{100 * limit:.2f}. Keep using {config['init_from']}; {run.path} is there to inspect."
+            f"max_drop needs held-out samples from earlier runs, and {config['init_from']} has none. A run "
+            "on a folder or a table keeps them when it ends, unless its holdout is 0. Give scenario.test, "
+            "or leave max_drop out."
         )
 
 
@@ -101,19 +99,17 @@ def conclude(run: RunFolder, config: Config, learner: Learner, scenario: Scenari
     return results
 
 
-def edit_labels(run: RunFolder, config: Config) -> dict[str, Any]:
-    """A run without data: the earlier learner under its edited labels. Returns what changed."""
+def edit_labels(run: RunFolder, config: Config) -> None:
+    """A run without data: the earlier learner under its edited labels."""
     check_carrying_on(config)
     earlier = Inheritance(config)
     held_out = earlier.held_out()
     with run.claimed():
-        if run.has_progress:
-            raise UserError(f"{run.path} holds another run. Choose a new output_dir.")
+        run.check_free()
         run.write_config(config)
         _hand_on(run, held_out, earlier.learner)
         state = {"state_dict": earlier.learner.state_dict(), "callbacks": {}}
         write_checkpoint({**earlier.checkpoint, **state}, run.checkpoint)
-    return earlier.edits()
 
 
 def _changes(
@@ -127,18 +123,50 @@ def _changes(
     trained_on = np.zeros(len(held_out), bool)
     if scenario is not None and len(held_out):
         resent, trained_on = sent_again(held_out, scenario)
-    if trained_on.any():
-        held_out, resent = held_out.select(~trained_on), [resent[row] for row in np.flatnonzero(~trained_on)]
     before, after = (each.predict(held_out.x) for each in (earlier.learner, learner))
+    lost = lost_labels(held_out.labels, resent, before, after, uncovered)
+    checked, tested = set(held_out.labels), None
+    if scenario is not None and _has_own_test(scenario):
+        truth, *answers = _answers_on_test(scenario, earlier.learner, learner)
+        lost += lost_labels(truth, [None] * len(truth), answers[0], answers[1], uncovered)
+        checked, tested = checked | set(truth), shift(truth, *answers)
+    rows = np.flatnonzero(~trained_on)
+    held_out = held_out.select(rows)
+    resent, before, after = ([each[row] for row in rows] for each in (resent, before, after))
     figures, moved = compare(held_out.labels, resent, before, after, uncovered)
     changes = {
         **earlier.edits(),
         "new_labels": [label for label in learner.classes if label not in known],
         "uncovered": [pair for pair in uncovered if pair["old"] in known],
         **figures,
+        "test": tested,
+        "lost_labels": list(dict.fromkeys(lost)),
+        "unchecked_labels": [label for label in earlier.learner.classes if label not in checked],
         "now_trained_on": int(trained_on.sum()),
     }
     return changes, held_out.select(~moved & np.array([label is None for label in resent], bool))
+
+
+def _has_own_test(scenario: Scenario) -> bool:
+    """Whether the test samples are the user's own choice, and not a share of the training data."""
+    if not isinstance(scenario, OwnDataScenario):
+        return False
+    return bool(scenario.data_summary["test"]) and not scenario.data_summary["holdout"]
+
+
+def _answers_on_test(scenario: Scenario, earlier: Learner, learner: Learner) -> list[list[Any]]:
+    """The labels of the test samples, and both learners' answers.
+
+    Samples of new labels are left out: any gain on them would hide a loss on the others.
+    """
+    samples, rows = scenario.held_out("test")
+    labels, known = scenario.curriculum.final_labels, set(earlier.classes)
+    rows = rows[np.isin(samples.subclasses[rows], [key for key in labels if labels[key] in known])]
+    before, after = [], []
+    for x in samples.read_ahead(rows[at : at + _TEST_BATCH] for at in range(0, len(rows), _TEST_BATCH)):
+        before += earlier.predict(x)
+        after += learner.predict(x)
+    return [[labels[key] for key in samples.subclasses[rows].tolist()], before, after]
 
 
 def _hand_on(run: RunFolder, held_out: HeldOut, learner: Learner) -> None:

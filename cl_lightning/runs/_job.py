@@ -1,9 +1,12 @@
 """One run, from a resolved config to a finished run folder."""
 
+import logging
 import shlex
-import sys
+import time
+import warnings
 from collections import Counter
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -15,13 +18,11 @@ from pytorch_lightning import Trainer
 from cl_lightning._arguments import plain_arguments
 from cl_lightning.config import _build
 from cl_lightning.config._earlier_run import check_same_run
-from cl_lightning.config._resolve import Config, settings_of
+from cl_lightning.config._resolve import NOT_SAVED, Config, names_of, only_edits_labels, settings_of
 from cl_lightning.errors import UserError, check_count
 from cl_lightning.evaluation import Evaluator
 from cl_lightning.reporting import RunFolder
-from cl_lightning.reporting.changes import what_changed
 from cl_lightning.reporting.plots import write_plots
-from cl_lightning.reporting.summary import summarise
 from cl_lightning.reporting.wraps import WrapPictures
 from cl_lightning.runs import _carry_on
 from cl_lightning.runs._own_code import fingerprint
@@ -33,10 +34,27 @@ from cl_lightning.runtime.hardware import describe_hardware, describe_versions
 from cl_lightning.scenarios import FolderScenario
 
 _NOT_SETTINGS = ("seed", "compile")
+_HISTORY_TIME_SHARE = 0.02
 
 
-def run_alone(config: Config) -> dict[str, Any]:
-    """A run that is not part of a sweep: choose its folder, train, and print the summary."""
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Hold back Lightning's notices, until the block ends."""
+    levels = {log: log.level for log in map(logging.getLogger, ("pytorch_lightning", "lightning_fabric"))}
+    try:
+        for log in levels:
+            log.setLevel(logging.WARNING)
+        with warnings.catch_warnings():
+            # Advice on things that are meant: trainer=cpu beside a GPU, one task under Slurm.
+            warnings.filterwarnings("ignore", message=r".*(available but not used|`srun` command)")
+            yield
+    finally:
+        for log, level in levels.items():
+            log.setLevel(level)
+
+
+def run_alone(config: Config) -> tuple[RunFolder, bool]:
+    """A run that is not part of a sweep. Returns its folder, and whether this process is its first rank."""
     if config["resume"]:
         run = RunFolder.existing(config["resume"])
         if config["output_dir"] and RunFolder(config["output_dir"]).path.resolve() != run.path.resolve():
@@ -46,31 +64,25 @@ def run_alone(config: Config) -> dict[str, Any]:
         check_same_run(config, run)
     else:
         run = RunFolder(config["output_dir"] or _new_folder(config))
-    if _build.only_edits_labels(config) and not config["resume"]:
-        print(f"{what_changed(_carry_on.edit_labels(run, _for_folder(config)))}\nRun folder: {run.path}")
-        return {"validation_accuracy": None}
     try:
-        results = run_in(run, config, may_continue=bool(config["resume"]))
+        if only_edits_labels(config) and not config["resume"]:
+            _carry_on.edit_labels(run, _for_folder(config))
+            return run, True
+        return run, "learner" in run_in(run, config, may_continue=bool(config["resume"]))
     finally:
         with suppress(OSError):
             run.path.rmdir()  # only if the run was refused before it wrote anything
-    if "learner" in results:
-        print(f"\n{summarise(results)}\nRun folder: {run.path}", flush=True)
-    _carry_on.check_drop(config, results, run)
-    return results
 
 
+@quiet_lightning()
 def run_in(run: RunFolder, config: Config, may_continue: bool) -> dict[str, Any]:
     """Train into `run`, from its checkpoint if `may_continue`. Only the first rank gets all the results."""
     config = _for_folder(config)
     job = Job(run, config)
     leads = job.trainer.is_global_zero
     with run.claimed() if leads else nullcontext():
-        if leads and run.has_progress and not may_continue:
-            raise UserError(
-                f"{run.path} holds another run. Choose a new output_dir, or continue that run with "
-                f"resume={shlex.quote(str(run.path))}."
-            )
+        if leads:
+            run.check_free(may_continue)
         job.check()
         if leads:
             run.write_config(config)
@@ -79,10 +91,10 @@ def run_in(run: RunFolder, config: Config, may_continue: bool) -> dict[str, Any]
                 return job.train()
             launch_ranks(run, job.trainer)
             return run.read_results() if leads else {"validation_accuracy": None}
-        except Interrupted:
+        except Interrupted as stop:
             if leads:
                 command = f"python -m cl_lightning resume={shlex.quote(str(run.path))}"
-                print(f"\nThe run was interrupted. Continue it with:\n  {command}", file=sys.stderr)
+                vars(stop)["advice"] = f"The run was interrupted. Continue it with:\n  {command}"
             raise
 
 
@@ -101,7 +113,7 @@ class Job:
         self.trainer = self._build_trainer()
 
     def check(self) -> None:
-        """Load the data and put the learner to the scenario, so that bad input shows before any writing."""
+        """Load the data and check that the learner accepts them, before anything is written."""
         config, learner = self.config, self.learner
         _carry_on.check_carrying_on(config)
         if self.run.checkpoint.exists():
@@ -109,6 +121,7 @@ class Job:
         may_choose_features = learner.inputs is None and leaves_features_open(config["learner"])
         learner.meet(self.scenario)
         assert learner.inputs is not None
+        _carry_on.check_gate_has_data(config, self.scenario)
         if may_choose_features and isinstance(self.scenario, FolderScenario):
             config["learner"]["features"] = pretrained_features(learner.inputs) or "auto"
             self.learner = _build.build_learner(config)
@@ -139,7 +152,7 @@ class Job:
         return results
 
     def _build_trainer(self) -> Trainer:
-        options = {"folder": self.run.path, "evaluator": self.evaluator, **self.config["checkpoint"]}
+        options = {**self.config["checkpoint"], "folder": self.run.path, "evaluator": self.evaluator}
         callbacks = [self.evaluator, _build.construct(_RunCheckpointer, "checkpoint", options)]
         callbacks.append(WrapPictures(self.run.plots))
         if self.config["trainer"]["enable_progress_bar"]:
@@ -173,32 +186,27 @@ class Job:
 
 
 class _RunCheckpointer(Checkpointer):
-    """Keeps the history files in step with the checkpoint."""
+    """Keeps the history files in step with the checkpoint, as far as that takes little time."""
 
     def __init__(self, evaluator: Evaluator, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._evaluator = evaluator
+        self._evaluator, self._history_due = evaluator, 0.0
 
     def save(self, trainer: Trainer) -> None:
         super().save(trainer)
         learner: Any = trainer.lightning_module
-        if trainer.is_global_zero:
-            run = RunFolder(self.path.parent)
+        if not trainer.is_global_zero:
+            return
+        run, start = RunFolder(self.path.parent), time.monotonic()
+        run.results_file.unlink(missing_ok=True)  # those of an earlier stop no longer hold
+        if start >= self._history_due:
             with learner.stopwatch.paused():
-                run.results_file.unlink(missing_ok=True)  # those of an earlier stop no longer hold
                 run.write_history(self._evaluator.history, list(learner.events))
-
-
-def names_of(config: Config) -> dict[str, Any]:
-    return {
-        "learner": config["learner"]["_name_"],
-        "scenario": config["scenario"]["_name_"],
-        "seed": config["seed"],
-    }
+            self._history_due = start + (time.monotonic() - start) / _HISTORY_TIME_SHARE
 
 
 def _for_folder(config: Config) -> Config:
-    return {key: value for key, value in config.items() if key not in ("resume", "output_dir")}
+    return {key: value for key, value in config.items() if key not in NOT_SAVED}
 
 
 def _new_folder(config: Config) -> Path:

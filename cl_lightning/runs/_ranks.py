@@ -13,7 +13,6 @@ from typing import Any
 
 import torch
 
-from cl_lightning.cli import exit_on_user_error
 from cl_lightning.errors import UserError
 from cl_lightning.reporting import RunFolder
 from cl_lightning.runtime import Interrupted
@@ -45,7 +44,7 @@ def launch_ranks(run: RunFolder, trainer: Any) -> None:
         "WORLD_SIZE": str(trainer.world_size),
         "PYTHONPATH": os.pathsep.join(path or os.getcwd() for path in sys.path),
     }
-    command = [sys.executable, "-m", __name__, str(run.path)]
+    command = [sys.executable, "-m", "cl_lightning.cli._rank", str(run.path)]
     ranks = [
         subprocess.Popen(command, env={**environment, "LOCAL_RANK": str(rank)})
         for rank in range(trainer.num_devices)
@@ -80,15 +79,3 @@ def _wait(ranks: list[subprocess.Popen[bytes]]) -> list[int]:
     for rank in ranks:
         rank.kill()
     return [rank.wait() for rank in ranks]
-
-
-def _run_rank(folder: str) -> None:
-    from cl_lightning.runs._job import Job
-
-    run = RunFolder(folder)
-    with exit_on_user_error():
-        Job(run, run.read_config()).train()
-
-
-if __name__ == "__main__":
-    _run_rank(sys.argv[1])

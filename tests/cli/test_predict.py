@@ -16,7 +16,7 @@ ODD = {"a": "=SUM(A1)", "b": "-1", "c": r"<b>a$b_c$\frac"}
 def test_rows_get_labels_in_order_and_text_stays_text_in_plots_and_files(cli):
     write_clusters("data.csv", ODD)
     done = cli("scenario=table", "scenario.path=data.csv", "learner=slda", "output_dir=run", *QUICK)
-    assert "held out by content (scenario.holdout=0.2)" in done.out
+    assert "held out for testing (scenario.holdout=0.2)" in done.out
     assert Path("run/plots/confusion.png").exists()
     Path("new.csv").write_text("Z;label;y;x;w\n0;wrong;4,0;0;0\n;;;;\n\n0;;0;0;4\n0;;;4;0\n")
     rows = predicted(cli, "run", "new.csv", "--top", 9)

@@ -52,3 +52,34 @@ def test_jobs_side_by_side_take_different_devices(tmp_path):
             assert (first, second) == (0, 1)
         with free_device(tmp_path, 2) as third, free_device(tmp_path, 0) as none:
             assert (third, none) == (1, None)
+
+
+@pytest.mark.usefixtures("no_plots")
+@pytest.mark.parametrize(
+    ("settings", "keys", "best"),
+    [
+        ("experiment=tune_cope", {"momentum"}, max),
+        ("experiment=tune_cope hydra.sweeper.direction=minimize", {"momentum"}, min),
+        ("hydra/sweeper=optuna hydra.sweeper.sampler.seed=0 learner.lr=interval(0,0.1)", {"lr"}, max),
+    ],
+)
+def test_optuna_maximises_unless_told_otherwise(cli, settings, keys, best):
+    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    small = ["scenario=split_digits", "scenario.validation=0.2", "hydra.sweeper.n_trials=3"]
+    done = cli(*QUICK, *small, *settings.split())
+    assert done.code == 0, done.err
+    runs = {run.read_results()["validation_accuracy"]: run for run in RunFolder.below("sweep")}
+    chosen = runs[best(runs)].read_config()["learner"]
+    named = " ".join(f"learner.{key}={chosen[key]}" for key in keys)
+    assert len(runs) > 1 and f"validation accuracy of {100 * best(runs):.2f}%: {named}\n" in done.out
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_the_ensembles_preset_searches_theta_and_epsilon_0_and_outlives_failed_trials(cli):
+    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    small = ["scenario=add_gauss", "scenario.samples_per_task=20", "learner.rounds=1", "learner.max_epochs=1"]
+    search = ["experiment=tune_ensgendel", *small, "hydra.sweeper.n_trials=3", "output_dir=sweep"]
+    done = cli(*search, "learner.batch_size=0,64", "hydra/sweeper/sampler=random")
+    assert done.code == 1 and "of the sweep's jobs failed" in done.err
+    assert "learner.theta=" in done.out.splitlines()[-2] and "learner.epsilon_0=" in done.out.splitlines()[-2]
+    assert "must not tune on the test data" in cli(*search, "scenario.validation=0").err

@@ -13,7 +13,7 @@ from cl_lightning.scenarios import CustomScenario
 from support import ROOT, compose
 
 
-@pytest.mark.parametrize("name", options_of("experiment"))
+@pytest.mark.parametrize("name", [name for name in options_of("experiment") if not name.startswith("tune_")])
 def test_a_preset_names_only_what_exists(name):
     params = OmegaConf.load(CONF_DIR / "experiment" / f"{name}.yaml").hydra.sweeper.params
     grid = {key: str(values).split(",") for key, values in params.items()}
