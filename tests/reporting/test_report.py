@@ -132,7 +132,7 @@ def test_bad_input_gets_one_message(cli, sweep, tmp_path, arguments, message):
     (tmp_path / "foreign/results.json").write_text(json.dumps({"format": 1}))
     (tmp_path / "history/metrics.csv").write_text("samples;accuracy\n10;0,5\n")
     done = cli("report", *arguments)
-    assert (done.code, done.err.count("\n")) == (1, 1)
+    assert (done.code, done.err.count("error: ")) == (1, 1)
     assert message in done.err
 
 
