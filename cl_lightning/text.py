@@ -10,10 +10,10 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from cl_lightning._pretrained import check_fingerprint, fetch, fingerprint_of, same_fingerprint
 from cl_lightning.errors import DataWarning, UserError
+from cl_lightning.runtime.console import Bar
 
 __all__ = ["DEFAULT_TEXT_MODEL", "TextEncoder", "text_encoder"]
 
@@ -45,7 +45,7 @@ class TextEncoder(NamedTuple):
 
         Args:
             texts: A model reads only the start of a long text: about 200 words for the default model.
-            progress: Whether to show a progress bar, if standard error is a terminal.
+            progress: Whether to show a progress bar, once a second has passed.
         """
         rows: dict[str, list[int]] = {}
         for row, text in enumerate(texts):
@@ -59,8 +59,8 @@ class TextEncoder(NamedTuple):
         model = _model(self.name)
         check_fingerprint(self.name, model.fingerprint, self.fingerprint)
         distinct = sorted(rows, key=len, reverse=True)  # texts of like length need little padding
-        hidden = None if progress else True
-        with tqdm(desc="Encoding", total=len(distinct), unit=" texts", disable=hidden, leave=False) as bar:
+        bar = Bar(desc="Encoding", total=len(distinct), unit=" texts", disable=not progress, delay=1)
+        with bar:
             for start in range(0, len(distinct), _BATCH):
                 batch = distinct[start : start + _BATCH]
                 with _lock:

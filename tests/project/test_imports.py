@@ -16,7 +16,8 @@ LAYERS = [
     {"scenarios", "learners"},
     {"ledger"},
     {"data", "memory", "networks"},
-    {"runtime", "text"},
+    {"text"},
+    {"runtime"},
     {"contract", "_pretrained"},
     {"", "_arguments", "_lazy", "errors"},
 ]

@@ -19,6 +19,11 @@ class Edges(FeatureMap):
     """Edge strength by direction on a grid, at unit length, and the mean colours on a coarser grid.
 
     It draws no random numbers and needs no data.
+
+    Args:
+        input_shape: `(channels, height, width)` or `(height, width)`.
+        directions: How many directions of edge are measured.
+        grid: The side of the grid of cells over which edges are averaged.
     """
 
     weight: Tensor

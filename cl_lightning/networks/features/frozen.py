@@ -14,7 +14,12 @@ _PIXELS_PER_CHUNK = 2**18
 
 
 class Frozen(FeatureMap):
-    """Any module, without gradients and always in eval mode. Its outputs are flattened."""
+    """Any module, without gradients and always in eval mode. Its outputs are flattened.
+
+    Args:
+        input_shape: The shape of one sample.
+        network: The module, which is frozen in place.
+    """
 
     def __init__(self, input_shape: Sequence[int], network: nn.Module) -> None:
         super().__init__()

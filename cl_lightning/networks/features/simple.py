@@ -11,7 +11,11 @@ from cl_lightning.networks.features.base import FeatureMap
 
 
 class Identity(FeatureMap):
-    """The inputs themselves, flattened."""
+    """The inputs themselves, flattened.
+
+    Args:
+        input_shape: The shape of one sample.
+    """
 
     def __init__(self, input_shape: Sequence[int]) -> None:
         super().__init__()
@@ -22,7 +26,12 @@ class Identity(FeatureMap):
 
 
 class RandomProjection(FeatureMap):
-    """One random linear layer with `size` outputs, and a ReLU. The inputs should be of order one."""
+    """One random linear layer and a ReLU. The inputs should be of order one.
+
+    Args:
+        input_shape: The shape of one sample, which is flattened.
+        size: The number of features.
+    """
 
     weight: Tensor
     bias: Tensor
