@@ -2,15 +2,14 @@
 
 import hashlib
 import os
-import warnings
 import zlib
 from array import array
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice, tee
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -21,6 +20,7 @@ from cl_lightning.data.source import LazyInputs
 from cl_lightning.errors import UserError
 
 MAX_PIXELS = 150_000_000
+FULL_WHITE = 65_535
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF", "JPEG2000", "JXL")
 _SUFFIXES = "jpg jpeg jpe jfif png bmp gif tif tiff webp ppm pgm pbm pnm avif heic heif jp2 jxl"
 IMAGE_SUFFIXES = tuple(f".{suffix}" for suffix in _SUFFIXES.split())
@@ -30,9 +30,6 @@ _GROUP = 8  # images that a worker takes at a time
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-
-# MAX_PIXELS takes the place of Pillow's warning.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 class UnreadableImage(Exception):
@@ -44,6 +41,8 @@ class ImageFacts(NamedTuple):
     height: int
     width: int
     grey: bool
+    white: int
+    """The white level that suits it, if it has 16 bits; otherwise 0."""
 
 
 def inspect_image(path: str) -> ImageFacts | UnreadableImage:
@@ -54,12 +53,13 @@ def inspect_image(path: str) -> ImageFacts | UnreadableImage:
         if image.getexif().get(_ORIENTATION) in (5, 6, 7, 8) and image.format != "TIFF":
             width, height = height, width
         grey = image.mode.partition(";")[0] in _GREY_MODES
-        _upright_bytes(image, (1, 1))
+        _upright_bytes(image, (1, 1), FULL_WHITE)
+        white = _white_for(np.asarray(image)) if image.mode[0] == "I" else 0
         file.seek(0)
         digest = hashlib.blake2b(digest_size=8)
         while block := file.read(2**20):
             digest.update(block)
-        return ImageFacts(int.from_bytes(digest.digest(), "little"), height, width, grey)
+        return ImageFacts(int.from_bytes(digest.digest(), "little"), height, width, grey, white)
 
     try:
         return _with_image(path, inspect)
@@ -67,19 +67,55 @@ def inspect_image(path: str) -> ImageFacts | UnreadableImage:
         return problem
 
 
-def read_image(path: str, shape: tuple[int, ...]) -> np.ndarray | UnreadableImage:
-    """The whole picture, upright and on white, as bytes of the shape `[1 or 3, height, width]`."""
+def white_level(paths: Iterable[str], workers: int | None = None) -> int | None:
+    """The `white` for `read_image` that suits a set of files; None if none of them has 16 bits."""
+    inspected = in_workers(inspect_image, paths, workers)
+    return max((facts.white for facts in inspected if isinstance(facts, ImageFacts)), default=0) or None
+
+
+def read_image(
+    source: str | Image.Image, shape: tuple[int, ...], white: int | None = FULL_WHITE
+) -> np.ndarray | UnreadableImage:
+    """The whole picture, upright and on white, as bytes of the shape `[1 or 3, height, width]`.
+
+    Args:
+        source: A path, or an image, which is left as it is.
+        white: The value of a 16-bit image that becomes 255. None chooses one for this image alone.
+    """
     channels, height, width = shape
 
-    def read(file: BinaryIO, image: Image.Image) -> np.ndarray:
-        image = _upright_bytes(image, (max(height, width),) * 2).convert("L" if channels == 1 else "RGB")
+    def read(image: Image.Image) -> np.ndarray:
+        image = _upright_bytes(image, (max(height, width),) * 2, white).convert(
+            "L" if channels == 1 else "RGB"
+        )
         pixels = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
         return pixels.reshape(height, width, channels).transpose(2, 0, 1)
 
     try:
-        return _with_image(path, read)
+        if isinstance(source, Image.Image):
+            return read(source.copy())
+        return _with_image(source, lambda file, image: read(image))
     except UnreadableImage as problem:
         return problem
+
+
+def _white_for(values: np.ndarray) -> int:
+    """Cameras store 8, 10 or 12 bits in 16. This is the largest value of as many bits as the image uses."""
+    bright = int(np.quantile(values, 0.999, method="higher"))  # a few hot pixels do not count
+    return 2 ** max(8, bright.bit_length()) - 1
+
+
+def _open(file: BinaryIO) -> Image.Image:
+    """`Image.open` without its warning of large images, which no filter could hide from one thread alone.
+
+    MAX_PIXELS takes the place of that warning.
+    """
+    start = file.read(16)
+    file.seek(0)
+    for factory, accepts in (Image.OPEN[name] for name in _FORMATS if name in Image.OPEN):
+        if accepts and (answer := accepts(start)) and not isinstance(answer, str):
+            return factory(file, "")
+    raise UnidentifiedImageError
 
 
 def _with_image(path: str, use: Callable[[BinaryIO, Image.Image], _Result]) -> _Result:
@@ -89,7 +125,7 @@ def _with_image(path: str, use: Callable[[BinaryIO, Image.Image], _Result]) -> _
         if not os.path.isfile(path):  # a pipe would never end
             raise UnreadableImage("is missing, or is not a regular file")
         with open(path, "rb") as file:
-            image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
+            image = _open(file)
             if image.width * image.height > MAX_PIXELS:
                 raise too_large
             return use(file, image)
@@ -103,16 +139,17 @@ def _with_image(path: str, use: Callable[[BinaryIO, Image.Image], _Result]) -> _
         raise UnreadableImage(f"cannot be read ({getattr(error, 'strerror', None) or error})") from None
 
 
-def _upright_bytes(image: Image.Image, least_size: tuple[int, int]) -> Image.Image:
+def _upright_bytes(image: Image.Image, least_size: tuple[int, int], white: int | None) -> Image.Image:
     """Decoded to 8 bits without transparency. A large JPEG is decoded at a fraction of its size."""
     image.draft(None, (2 * least_size[0], 2 * least_size[1]))
     image.load()
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode[0] in "IF":  # Pillow's own conversion would clip these at 255
-        values, top = np.asarray(image, np.float32), 1 if image.mode == "F" else 65535
+        values, top = np.asarray(image, np.float32), 1 if image.mode == "F" else FULL_WHITE
         if not 0 <= values.min() <= values.max() <= top:
             raise UnreadableImage(f"has pixel values outside 0 to {top}")
-        return Image.fromarray(np.rint(values * (255 / top)).astype(np.uint8))
+        white = 1 if image.mode == "F" else white or _white_for(values)
+        return Image.fromarray(np.rint(values * (255 / white)).clip(max=255).astype(np.uint8))
     if image.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
@@ -144,7 +181,7 @@ def in_workers(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-class PathList:
+class PathList(Sequence[str]):
     """Paths below a root, packed: a list of strings would take five times the memory."""
 
     def __init__(self, root: Path) -> None:
@@ -154,16 +191,24 @@ class PathList:
         self._bytes += os.fsencode(relative)
         self._ends.append(len(self._bytes))
 
-    def __getitem__(self, row: int) -> str:
-        name = bytes(self._bytes[self._ends[row] : self._ends[row + 1]])
-        return os.path.join(self._root, os.fsdecode(name))
+    def relative(self, row: int) -> str:
+        return os.fsdecode(bytes(self._bytes[self._ends[row] : self._ends[row + 1]]))
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def __getitem__(self, index: Any) -> Any:
+        rows = range(len(self))[index]
+        if isinstance(rows, range):
+            return [self[row] for row in rows]
+        return os.path.join(self._root, self.relative(rows))
 
 
 class ImageFiles(LazyInputs):
     def __init__(
-        self, paths: PathList, hashes: np.ndarray, shape: tuple[int, ...], workers: int | None
+        self, paths: PathList, hashes: np.ndarray, shape: tuple[int, ...], white: int, workers: int | None
     ) -> None:
-        self._paths, self._shape, self._workers = paths, shape, workers
+        self._paths, self._shape, self._white, self._workers = paths, shape, white, workers
         self._checksum = zlib.crc32(hashes.tobytes(), zlib.crc32(repr(shape).encode()))
 
     def read(self, rows: np.ndarray) -> Tensor:
@@ -182,7 +227,7 @@ class ImageFiles(LazyInputs):
         return self._checksum
 
     def _read(self, row: int) -> np.ndarray:
-        pixels = read_image(self._paths[row], self._shape)
+        pixels = read_image(self._paths[row], self._shape, self._white)
         if isinstance(pixels, UnreadableImage):
             raise UserError(f"{self._paths[row]} has changed since the run began, and {pixels}. Restore it.")
         return pixels

@@ -61,6 +61,11 @@ def warn(message: str) -> None:
     warnings.warn(message, DataWarning, stacklevel=2)
 
 
+def option(keys: str, name: str) -> str:
+    """An option as the user types it after `keys`: scenario.date_order, or --date-order."""
+    return keys + (name.replace("_", "-") if keys == "--" else name)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

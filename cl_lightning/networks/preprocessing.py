@@ -1,6 +1,8 @@
 """From inputs as the data gave them to the floats that a network reads."""
 
+import math
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -9,6 +11,7 @@ from torch import Tensor, nn
 from cl_lightning.contract import InputSpec
 
 _MOST_DEVIATIONS = {True: 10.0, False: 1e4}  # by `adaptive`; a scale that is fixed early may be far too small
+_LEAST_BLOCK_VARIANCE = 16
 
 
 class Preprocessing(nn.Module):
@@ -84,37 +87,63 @@ class Standardisation(Preprocessing):
 
 
 class TablePreprocessing(Preprocessing):
-    """Standardised numbers, a flag for each that is missing, and one-hot categories.
+    """Standardised numbers, a flag for each that is missing, one-hot categories, and blocks of features.
 
-    In a row, a category is its index in the column's list. NaN stands for a missing or an unknown one.
+    In a row, a category is its index in the column's list. NaN stands for a missing or an unknown one. A date
+    is a number of days, and also gives a sine and a cosine for each of its "periods". A vector or an encoded
+    text is a block of "width" values.
     """
 
     _numeric: Tensor
     _slot_columns: Tensor
     _slot_counts: Tensor
     _slots: Tensor
+    _dates: Tensor
+    _periods: Tensor
+    _vectors: Tensor
+    _vector_weights: Tensor
+    _texts: Tensor
+    _text_weights: Tensor
 
     def __init__(self, columns: Sequence[Mapping[str, Any]], adaptive: bool) -> None:
         super().__init__()
+        starts = accumulate((column.get("width", 1) for column in columns), initial=0)
         # By name, so that the order of the columns in the first file changes nothing.
-        places = sorted(range(len(columns)), key=lambda place: columns[place]["name"].casefold())
-        numeric = [place for place in places if "slots" not in columns[place]]
-        slots = [(place, slot) for place in places for slot in range(columns[place].get("slots", 0))]
+        placed = sorted(zip(starts, columns, strict=False), key=lambda pair: pair[1]["name"].casefold())
+        singles = [(place, column) for place, column in placed if "width" not in column]
+        numeric = [place for place, column in singles if "slots" not in column]
+        slots = [
+            (place, column["slots"], slot)
+            for place, column in singles
+            for slot in range(column.get("slots", 0))
+        ]
+        cycles = [(place, period) for place, column in singles for period in column.get("periods", ())]
+        # A block's hundreds of values must not drown the other columns, so it gets this variance in all.
+        most = max(_LEAST_BLOCK_VARIANCE, len(singles)) if singles else math.inf
+        vectors, texts = [], []
+        for start, column in placed:
+            width = column.get("width", 0)
+            if "encoder" in column:  # of length 1
+                texts += [(start + place, math.sqrt(min(width, most))) for place in range(width)]
+            else:
+                vectors += [(start + place, math.sqrt(min(1, most / width))) for place in range(width)]
         self.numbers = Standardisation(len(numeric), adaptive)
-        for name, values in {
-            "_numeric": numeric,
-            "_slot_columns": [place for place, _ in slots],
-            "_slot_counts": [columns[place]["slots"] for place, _ in slots],
-            "_slots": [slot for _, slot in slots],
-        }.items():
-            self.register_buffer(name, torch.tensor(values, dtype=torch.long), persistent=False)
+        self.vectors = Standardisation(len(vectors), adaptive) if vectors else None
+        self._keep({"_numeric": torch.long}, [(place,) for place in numeric])
+        self._keep({"_slot_columns": torch.long, "_slot_counts": torch.long, "_slots": torch.long}, slots)
+        self._keep({"_dates": torch.long, "_periods": torch.float32}, cycles)
+        self._keep({"_vectors": torch.long, "_vector_weights": torch.float32}, vectors)
+        self._keep({"_texts": torch.long, "_text_weights": torch.float32}, texts)
 
     def output_spec(self, inputs: InputSpec) -> InputSpec:
-        return InputSpec((2 * len(self._numeric) + len(self._slots),), "float")
+        doubled, single = (self._numeric, self._dates), (self._slots, self._vectors, self._texts)
+        return InputSpec((2 * sum(map(len, doubled)) + sum(map(len, single)),), "float")
 
     def observe(self, x: Tensor) -> None:
         if len(self._numeric):
             self.numbers.observe(x.index_select(1, self._numeric))
+        if self.vectors is not None:
+            self.vectors.observe(x.index_select(1, self._vectors))
 
     def forward(self, x: Tensor) -> Tensor:
         parts = []
@@ -125,7 +154,22 @@ class TablePreprocessing(Preprocessing):
             codes = x.index_select(1, self._slot_columns)
             known = ~codes.isnan()
             parts.append(known & (torch.where(known, codes, 0).long() % self._slot_counts == self._slots))
+        if len(self._dates):
+            turns = x.index_select(1, self._dates) / self._periods
+            angles = 2 * math.pi * (turns - turns.round())
+            parts += [torch.where(angles.isnan(), 0, wave) for wave in (angles.sin(), angles.cos())]
+        if self.vectors is not None:
+            parts.append(self.vectors(x.index_select(1, self._vectors)) * self._vector_weights)
+        if len(self._texts):
+            parts.append(x.index_select(1, self._texts) * self._text_weights)
         return torch.cat([part.to(self._like.dtype) for part in parts], dim=1)
+
+    def _keep(self, dtypes: Mapping[str, torch.dtype], rows: Sequence[Sequence[float]]) -> None:
+        """A buffer for each field of `rows`. They follow from the schema, so no checkpoint holds them."""
+        for field, (name, dtype) in enumerate(dtypes.items()):
+            self.register_buffer(
+                name, torch.tensor([row[field] for row in rows], dtype=dtype), persistent=False
+            )
 
 
 def build_preprocessing(inputs: InputSpec, adaptive: bool = False) -> Preprocessing:

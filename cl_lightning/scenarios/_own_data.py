@@ -2,15 +2,16 @@
 
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from cl_lightning.contract import Label
+from cl_lightning.contract import Demand, InputSpec, Label
 from cl_lightning.data.intake import BadSamples, Intake, listed, warn, warn_of_lookalikes
 from cl_lightning.data.source import LazyInputs, Samples, Source
 from cl_lightning.errors import UserError, check_count, check_flag, check_number
@@ -19,6 +20,7 @@ from cl_lightning.scenarios.base import Scenario
 from cl_lightning.scenarios.task import TaskPlan
 
 DEFAULT_HOLDOUT = 0.2
+_MOST_CORRECTIONS = 10  # so few samples for a trained learner are all meant to be learned
 
 
 def is_held_out(hashes: np.ndarray, share: float) -> np.ndarray:
@@ -33,7 +35,8 @@ class OwnDataScenario(Scenario):
         path: The training data.
         test: Test data of the same kind.
         holdout: The share that is held out for testing. By default none if there are test data, and
-            otherwise the share that the learner last had, or 0.2.
+            otherwise the share that the learner last had, or 0.2. Up to 10 samples for a trained learner are
+            all learned, unless a share is given.
         skip_bad: Whether to skip and count bad samples, in place of refusing them.
         max_labels: The most distinct labels; by default 2,000.
         num_tasks: Split the labels into this many tasks, for data that have no tasks of their own.
@@ -76,7 +79,19 @@ class OwnDataScenario(Scenario):
     def earlier_schema(self) -> Mapping[str, Any]:
         return self.demand.inputs.schema if self.demand.inputs else {}
 
+    def open(self, demand: Demand) -> tuple[InputSpec, Sequence[Label] | None]:
+        # Data are encoded for one learner. If they were read for another, or for none, they are read again.
+        if "curriculum" in vars(self):
+            was_asked = (demand.inputs, list(demand.labels)) == (
+                self._read_for.inputs,
+                list(self._read_for.labels),
+            )
+            if not (was_asked or demand.inputs == self._describe()[0]):
+                del self.curriculum
+        return super().open(demand)
+
     def load_source(self) -> Source:
+        self._read_for = self.demand
         bad = BadSamples(self.skip_bad)
         data, test = self.read(bad)
         bad.report()
@@ -87,7 +102,19 @@ class OwnDataScenario(Scenario):
         # A learner that came to know 7 as a number must not take the folder 7 for a new label.
         known = {str(label): label for label in self.demand.labels}
         warn_of_lookalikes([*data.label_names, *(test.label_names if test else ())], list(known))
+        if len(labels := {*known, *data.label_names}) == 1:
+            warn(
+                f"All samples in {self.path} have the label {listed(labels)}. The learner will give that "
+                "answer to everything, so its accuracy means nothing until it has learned a second label."
+            )
         held = is_held_out(data.hashes, share)
+        # A run that resumes finds its own fingerprint, and must hold out what it did before.
+        fingerprint = zlib.crc32(
+            data.hashes.tobytes() + data.labels.tobytes() + repr(data.label_names).encode()
+        )
+        is_new = bool(known) and fingerprint != self.earlier_schema.get("held_out_from")
+        if learns_all := is_new and self.holdout is None and (len(held) <= _MOST_CORRECTIONS or held.all()):
+            held[:] = False
         if held.all():
             raise UserError(f"Every sample of {self.path} is held out. Add more, or set scenario.holdout=0.")
         train_rows = _rows_of(~held)
@@ -98,8 +125,13 @@ class OwnDataScenario(Scenario):
         if test is not None and (leaked := int(np.isin(test.hashes, data.hashes).sum())):
             warn(f"{leaked:,} of the {len(test.hashes):,} test samples are also among the training samples.")
         self.train_hashes, self.test_hashes = data.hashes[train_rows], (test or data).hashes[test_rows]
-        self.data_summary.update(train=len(train_rows), test=len(test_rows), holdout=share, skipped=bad.count)
-        return replace(source, schema={**(test or data).schema, "holdout": usual if test else share})
+        counts = {"train": len(train_rows), "test": len(test_rows), "skipped": bad.count}
+        self.data_summary.update(counts, holdout=0.0 if learns_all else share)
+        remembered = {
+            "holdout": usual if test else share,
+            "held_out_from": None if learns_all else fingerprint,
+        }
+        return replace(source, schema={**(test or data).schema, **remembered})
 
     def plan_tasks(self, source: Source) -> list[TaskPlan]:
         if self._split.num_tasks is None:
@@ -126,19 +158,24 @@ class OwnDataScenario(Scenario):
 
         def subclass_of(task: str, label: str) -> int:
             """A test sample without a task of its own goes with the last one that teaches its label."""
-            taught = tasks_of.get(label, [""])
-            return index.setdefault((task if task in taught else taught[-1], label), len(index))
+            pair = (task, label) if (task, label) in index else (tasks_of.get(label, [""])[-1], label)
+            return index.setdefault(pair, len(index))
 
         test_subclasses = np.array([subclass_of(*pair) for pair in test_pairs], np.int32)[test_codes]
         labels = [known.get(label, label) for _, label in index]
         if untaught := [label for _, label in index if label not in tasks_of and label not in known]:
             fix = "Add samples, or set scenario.holdout=0" if test is data else "Check their spelling"
             warn(f"The labels {listed(untaught)} have only test samples, and are not learned. {fix}.")
-        self._plans = []
-        for task in tasks:
-            own = [number for number, pair in enumerate(train_pairs) if pair[0] == task]
-            rows = _rows_of((train_codes >= own[0]) & (train_codes <= own[-1]))
-            self._plans.append(TaskPlan({number: labels[number] for number in own}, rows))
+        owned = [
+            list(own) for _, own in groupby(range(len(train_pairs)), lambda number: train_pairs[number][0])
+        ]
+        task_of_row = data.tasks[train_rows]
+        ends = np.unique(task_of_row, return_counts=True)[1].cumsum()
+        rows_by_task = np.split(task_of_row.argsort(kind="stable").astype(np.int32), ends[:-1])
+        self._plans = [
+            TaskPlan({number: labels[number] for number in own}, rows)
+            for own, rows in zip(owned, rows_by_task, strict=True)
+        ]
         self.data_summary = {"tasks": tasks if tasks != [""] else [], "labels": list(tasks_of)}
         return Source(
             Samples(_Selection(data.inputs, train_rows), train_codes),
@@ -175,11 +212,10 @@ def _rows_of(mask: np.ndarray) -> np.ndarray:
 def _pairs(data: Intake, rows: np.ndarray) -> tuple[list[tuple[str, str]], np.ndarray]:
     """The (task, label) pairs among `rows` in the order of the tasks, and each row's index into them."""
     width = len(data.label_names)
-    codes = data.tasks[rows].astype(np.int32) * width + data.labels[rows]
-    present = np.zeros(width * len(data.task_names), bool)
-    present[codes] = True
-    pairs = [(data.task_names[code // width], data.label_names[code % width]) for code in _rows_of(present)]
-    return pairs, (present.cumsum(dtype=np.int32) - 1)[codes]
+    codes = data.tasks[rows].astype(np.int64) * width + data.labels[rows]
+    present, places = np.unique(codes, return_inverse=True)
+    pairs = [(data.task_names[code // width], data.label_names[code % width]) for code in present.tolist()]
+    return pairs, places.astype(np.int32)
 
 
 def _superseded(data: Intake, held: np.ndarray) -> np.ndarray:

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from cl_lightning.contract import InputSpec
-from cl_lightning.data.folder import ImageTree, find_train_and_test, label_depth, read_folder
+from cl_lightning.data._layout import LAYOUTS, Layout
+from cl_lightning.data.folder import read_folder
+from cl_lightning.data.images import FULL_WHITE
 from cl_lightning.data.intake import BadSamples, Intake
 from cl_lightning.errors import UserError, check_choice, check_count
 from cl_lightning.scenarios._own_data import OwnDataScenario
@@ -18,10 +20,17 @@ _MAX_SIDE = 2048
 
 
 class FolderScenario(OwnDataScenario):
-    """Images in `path/LABEL/` or `path/TASK/LABEL/`. Folders named train and test are recognised.
+    """Images in `path/LABEL/` or `path/TASK/LABEL/`, or beside a table such as `labels.csv` that lists them.
+
+    Folders of training, validation and test data are recognised by their usual names, and so is a folder that
+    only wraps the others.
 
     Args:
-        layout: Whether the top folders are "labels" or "tasks". "auto" goes by how deep the images lie.
+        layout: Whether the top folders are "labels" or "tasks", or the labels are in a "list" beside the
+            images. "auto" goes by the tables there and by how deep the images lie. Set "labels" if label
+            folders have subfolders; later runs remember that.
+        label: The column of labels in such a list. By default it is the one named label, class or the like,
+            or the only one beside the files.
         image_size: A side, or [height, width]. By default the size that the learner knows; for a new one,
             that of the images if they are small and alike, and otherwise a square of up to 224.
         workers: Threads that decode images; by default one for each core, up to 8. It changes no result.
@@ -32,12 +41,14 @@ class FolderScenario(OwnDataScenario):
         path: str | os.PathLike[str],
         *,
         layout: str = "auto",
+        label: str | None = None,
         image_size: int | Sequence[int] | None = None,
         workers: int | None = None,
         **options: Any,
     ) -> None:
         super().__init__(path, **options)
-        self.layout = check_choice("layout", layout, ("auto", "labels", "tasks"))
+        self.layout = check_choice("layout", layout, LAYOUTS)
+        self.label = None if label is None else str(label)
         self.workers = None if workers is None else check_count("workers", workers)
         self.image_size: tuple[int, int] | None = None
         if image_size is not None:
@@ -55,24 +66,23 @@ class FolderScenario(OwnDataScenario):
                 f"The learner knows images of shape {list(shape)}, and scenario.image_size is "
                 f"{list(self.image_size or ())}. Leave it out, or start a new learner."
             )
-        train, inner_test = find_train_and_test(self.path)
-        test = self.test or inner_test
-        if self.test and inner_test and self.test.resolve() != inner_test.resolve():
-            raise UserError(
-                f"There is a test folder at {inner_test} already. Move it, or leave scenario.test out."
-            )
+        earlier, known = self.earlier_schema, set(map(str, self.demand.labels))
+        label, had_subfolders = self.label or earlier.get("label"), earlier.get("had_subfolders", False)
+        layout = Layout(bad, self.layout, label, known, had_subfolders, self.max_labels)
+        train, test = layout.find(self.path, self.test, wants_test=not self.holdout)
         read = partial(read_folder, size=self.image_size, workers=self.workers, bad=bad)
-        tree, known = ImageTree(train, without=test), set(map(str, self.demand.labels))
-        had_subfolders = self.earlier_schema.get("had_subfolders", False)
-        depth = label_depth(tree, self.layout, self.max_labels, known, had_subfolders)
-        schema = {"had_subfolders": self.layout == "labels" or (had_subfolders and depth == 1)}
-        data = replace(read(tree, depth=depth, shape=shape), schema=schema)
+        data = read(train, shape=shape, white=white_of(self.demand.inputs) if self.demand.inputs else None)
+        schema = {**data.schema, "had_subfolders": layout.has_subfolders(train), "label": label}
+        data = replace(data, schema=schema)
         if test is None:
             return data, None
-        tree, shape = ImageTree(test), tuple(data.inputs.read(np.zeros(1, int)).shape[1:])
-        layout = "labels" if self.layout == "labels" else "auto"
-        depth = label_depth(tree, layout, self.max_labels, {*known, *data.label_names}, **schema)
-        return data, replace(read(tree, depth=depth, shape=shape), schema=schema)
+        shape = tuple(data.inputs.read(np.zeros(1, int)).shape[1:])
+        return data, replace(read(test, shape=shape, white=schema["white"]), schema=schema)
+
+
+def white_of(inputs: InputSpec) -> int | None:
+    """The value of a 16-bit image that a learner takes for white; None if it has met no such image."""
+    return inputs.schema.get("white", FULL_WHITE)
 
 
 def image_shape_of(inputs: InputSpec) -> tuple[int, ...]:

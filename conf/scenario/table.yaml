@@ -11,5 +11,10 @@ time: null
 time_format: null
 ignore: []
 categorical: []
+numeric: []
+text: []
+text_model: auto
+header: null
 decimal: auto  # or point, or comma
+date_order: auto  # or day_first, or month_first
 encoding: null

@@ -11,7 +11,7 @@ from PIL import Image
 
 from cl_lightning import UserError
 from cl_lightning.contract import Demand
-from cl_lightning.data import folder, images
+from cl_lightning.data import _tree, images
 from cl_lightning.data.images import UnreadableImage, inspect_image, read_image
 from cl_lightning.data.intake import natural_key
 from cl_lightning.errors import DataWarning
@@ -217,4 +217,4 @@ def test_a_damaged_file_that_passes_the_check_can_also_be_read(tmp_path_factory,
 
 @given(st.lists(st.text("aB .-0129é٣²", min_size=1, max_size=5), max_size=6))
 def test_the_compact_key_gives_natural_order(names):
-    assert sorted(names, key=folder._compact_natural_key) == sorted(names, key=natural_key)
+    assert sorted(names, key=_tree._compact_natural_key) == sorted(names, key=natural_key)

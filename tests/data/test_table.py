@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 from cl_lightning import UserError
 from cl_lightning.contract import Demand
-from cl_lightning.data import encode as _features
-from cl_lightning.data.tables import _cells
+from cl_lightning.data.tables import _cells, _kinds
 from cl_lightning.data.tables import _file as _table_file
 from cl_lightning.errors import DataWarning
 from cl_lightning.scenarios import TableScenario
@@ -47,6 +46,8 @@ SAVED = {
     "grouped thousands": GERMAN.replace("1200", "1.200"),
     "quoted thousands": CLEAN.replace("1200", '"1,200"'),
     "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
+    "UTF-32": CLEAN.encode("utf-32"),
     "BOM": CLEAN.encode("utf-8-sig"),
     "Windows-1252 and CRLF": GERMAN.replace("\n", "\r\n").encode("cp1252"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -171,8 +172,7 @@ def many(row, count=60):
         (CLEAN.replace("007", '"007'), {}, "line 2: .* quote"),
         ("x;label\n1.234;a\n", {}, "line 2: '1.234' may have a decimal mark or a thousands mark"),
         ("x\tlabel\n1,234\ta\n", {}, "scenario.decimal=comma"),
-        ("x,label\n12%,a\n$5,b\n", {}, "holds numbers with units"),
-        ("x,label\n01/02/2024,a\n", {}, "holds dates"),
+        ("x,label\n01/02/2024,a\n", {}, "line 2: .01/02/2024. may have the day or the month first"),
         ("x,t,label\n1,01/02/2024,a\n", {"time": "t"}, "scenario.time_format"),
         (many("1,id{}"), {}, "60 distinct values in 60 rows"),
         (many("1,{}.5", 30) + many("1,{}.5", 30) * 3, {}, "as ids or measurements would"),
@@ -180,7 +180,7 @@ def many(row, count=60):
         (many("{},a", 1001).replace("\n", ",1\n"), {"task": "x"}, "more than 1,000 tasks"),
         (many("word{},a", 10_001), {"categorical": "x"}, "more than 10,000 distinct texts"),
         (",".join(map(str, range(20_001))), {}, "limit is 20,000"),
-        (CLEAN.encode("utf-16-le"), {}, "name its encoding"),
+        (CLEAN.encode() + b"\x81\x8d", {}, "name its encoding"),
         (CLEAN, {"encoding": "klingon"}, "cannot be read as klingon"),
         (b"PK\x03\x04", {}, "workbook"),
     ],
@@ -202,7 +202,7 @@ def test_options_settle_what_is_ambiguous(tmp_path):
 @pytest.mark.parametrize(("late", "expected"), [("1,5", 1.5), ("1.5", 1.5), ("1.250", None), ("1,250", None)])
 def test_the_decimal_mark_may_show_only_late_in_a_file(tmp_path, monkeypatch, late, expected):
     monkeypatch.setattr(_table_file, "_CELLS_PER_CHUNK", 1)
-    content = many("{},a", 100 * _features._HEAD_CHUNKS + 50).replace(",", ";") + f"{late};a\n"
+    content = many("{},a", 100 * _kinds._HEAD_CHUNKS + 50).replace(",", ";") + f"{late};a\n"
     if expected is None:
         with pytest.raises(UserError, match="decimal mark or a thousands mark"):
             scenario_of(tmp_path, content)

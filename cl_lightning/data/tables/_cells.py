@@ -10,9 +10,10 @@ from cl_lightning.data.intake import composed
 
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "none", "?", "-", "\u2013", "."})
 _SPACES = " '\u2019\u00a0\u202f"
-_MEASUREMENT = re.compile(r"[-+(]?[$€£¥] ?[-+]?\d[\d.,' ]*\)?|[-+]?\d[\d.,' ]*\s?[%$€£¥]|\(\d[\d.,]*\)")
-_QUANTITY = re.compile(r"[-+]?\d+[.,]\d+\s?[^\d\s.,]{1,5}")
-_DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?)([ T].*)?")
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]00?")
+_CONTACT = re.compile(
+    r"[^\s@]@[\w-]+\.\w|\+\d[\d ()./-]{7,}\d|\b\d{3}\)?[ .-]\d{3}[ .-]\d{4}\b|\b0\d{2,4}[ /-]\d[\d -]{4,}\d"
+)
 
 
 def _number_pattern(decimal: str, other: str) -> re.Pattern[str]:
@@ -67,15 +68,52 @@ def decimal_evidence(cells: Iterable[str]) -> dict[str, list[int]]:
     return places
 
 
-def disguise(cell: str) -> str | None:
-    """What a cell is, if it is neither a number nor a plausible category."""
-    text = cell.strip()
-    if _DATE.fullmatch(text):
-        return "dates"
-    return "numbers with units" if _MEASUREMENT.fullmatch(text) or _QUANTITY.fullmatch(text) else None
-
-
 def to_category(cell: str) -> str:
     """Spreadsheets respell true and false; all other text keeps its case."""
     text = composed(cell.strip())
     return text.lower() if text.lower() in ("true", "false") else text
+
+
+def without_zero_fraction(category: str) -> str:
+    """One empty cell is enough to make pandas write the code 10 as 10.0."""
+    match = _WHOLE.fullmatch(category)
+    return match[1] if match else category
+
+
+def has_contact(cell: str) -> bool:
+    """Whether it holds an email address or a phone number."""
+    return _CONTACT.search(cell) is not None
+
+
+class VectorCell(str):
+    """A cell whose numbers are known already, which saves writing them out and reading them back."""
+
+    values: np.ndarray
+
+
+def cell_of(value: object) -> str:
+    """A value from a workbook, a Parquet file or a DataFrame, as a cell."""
+    if isinstance(value, list | tuple | np.ndarray):
+        try:
+            values = np.array(value, np.float32)
+        except (TypeError, ValueError):
+            return str(value)
+        cell = VectorCell(f"[{values.size} numbers]" if values.size else "")
+        cell.values = values.ravel()
+        return cell
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return "" if value is None else str(value)
+
+
+def to_vector(cell: str) -> np.ndarray | None:
+    """The numbers of a list, such as [0.1, 0.2] or [0.1 0.2]; None if it is no such list."""
+    if isinstance(cell, VectorCell):
+        return cell.values
+    text = cell.strip()
+    if text[:1] != "[" or text[-1:] != "]":
+        return None
+    try:
+        return np.array(text[1:-1].replace(",", " ").split(), float)
+    except ValueError:
+        return None

@@ -1,35 +1,21 @@
-"""A CSV, TSV or Parquet file as a header and chunks of text cells, however a spreadsheet saved it."""
+"""A table in any format, as a header and chunks of text cells."""
 
-import codecs
-import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from functools import partial
-from itertools import islice
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from cl_lightning.data.intake import listed, loosely
-from cl_lightning.data.tables._cells import is_number
+from cl_lightning.data.intake import BadSamples, listed, loosely, option
 from cl_lightning.errors import UserError, suggestion
 
 MAX_COLUMNS = 20_000
-_MAX_LINE = 2**22
 _CELLS_PER_CHUNK = 100_000
-_HEADER_ROWS = 50
-_DELIMITERS = ",;\t|"
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+_POSITIONS = {"first": 0, "last": -1, "label": -1}
 
-_Row = tuple[int, list[str]]
-"""The line on which it begins, and its cells."""
+Problems = dict[int, tuple[str, str]]
+"""What is wrong with a row, and the fix, by the row's place in its chunk."""
 
 
 class Chunk(NamedTuple):
@@ -40,35 +26,107 @@ class Chunk(NamedTuple):
     """The number of cells of each row that has too many or too few, by its place. It is cut or padded."""
 
 
+@dataclass(frozen=True)
+class Hints:
+    """What is known of a file before it is opened."""
+
+    label: str | None = None
+    expected: Sequence[str] = ()
+    """Other columns that it should have. The header is the row with the most of these names."""
+    header: bool | None = None
+    """Whether it has one. By default it has, unless the earlier file had none."""
+    names: Sequence[str] = ()
+    """All columns of an earlier file, in order. A file without a header has them in that order."""
+    encoding: str | None = None
+    earlier_encoding: str | None = None
+    """It holds for text that is not Unicode."""
+    keys: str | None = "scenario."
+    """What the user types before the name of an option; None if the user has no options."""
+
+
 def column_key(name: str) -> str:
     """Petal width, petal_width and PetalWidth name the same column."""
     return loosely(name).replace("_", "") or name.strip()
 
 
+def numbered_names(count: int) -> list[str]:
+    return [f"column_{number}" for number in range(1, count + 1)]
+
+
 class TableFile:
     header: list[str]
+    has_header = True
     delimiter: str | None = None
     """None unless the table is text."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, hints: Hints) -> None:
+        self.path, self.hints = path, hints
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self, most_rows: int | None = None) -> Iterator[Chunk]:
         """The rows that are not empty."""
-        raise NotImplementedError
+        usual = max(100, _CELLS_PER_CHUNK // max(1, len(self.header)))
+        return self._chunks(min(usual, most_rows or usual))
 
     def place(self, line: int) -> str:
         return f"{self.path}, line {line}"
 
+    def advice(self, text: str) -> str:
+        """`text` with each {option} as the user would type it, or nothing if the user has no options."""
+        keys = self.hints.keys
+        return "" if keys is None else re.sub(r"\{(\w+)\}", lambda match: option(keys, match[1]), text)
+
     def find(self, names: Sequence[str], role: str, fix: str) -> list[int]:
-        """The places of columns, or a refusal that lists those that there are."""
-        places = {column_key(name): place for place, name in enumerate(self.header) if name}
+        """The places of columns, or a refusal that lists those that there are.
+
+        Without a header, a column may also be named "first", "last", or by its position from 1.
+        """
+        places = {} if self.has_header else self._positions()
+        places |= {column_key(name): place for place, name in enumerate(self.header) if name}
         if missing := [name for name in names if column_key(name) not in places]:
             raise UserError(
                 f"{self.path} has no column {listed(missing)} ({role}).{suggestion(missing[0], self.header)} "
                 f"Its columns are {listed(filter(None, self.header), 40)}. {fix}."
             )
         return [places[column_key(name)] for name in names]
+
+    def find_option(self, name: str, values: Sequence[str]) -> list[int]:
+        """The places of the columns that the option `name` lists."""
+        key = option(self.hints.keys or "", name)
+        return self.find(values, key, f"Choose {key} from them")
+
+    def problems_of(self, chunk: Chunk, required: Sequence[int] = ()) -> Problems:
+        """The rows of the wrong length, and those with an empty cell in a `required` column."""
+        width, fix = len(self.header), "Quote any cell that holds the delimiter"
+        problems = {
+            row: (
+                f"it has {cells} cells, and the {'header' if self.has_header else 'table'} has {width}",
+                fix,
+            )
+            for row, cells in chunk.misshapen.items()
+        }
+        for place in required:
+            for row, cell in enumerate(chunk.columns[place]):
+                if not cell.strip():
+                    problems.setdefault(row, (f"{self.header[place]!r} is empty", "Fill it in"))
+        return problems
+
+    def sound_rows(self, chunk: Chunk, problems: Problems, bad: BadSamples) -> list[int]:
+        """The rows without problems. The others go to `bad`."""
+        for row, (problem, fix) in sorted(problems.items()):
+            bad.add(f"{self.place(chunk.lines[row])}: {problem}", fix)
+        return [row for row in range(len(chunk.lines)) if row not in problems]
+
+    def without_rows(self, bad: BadSamples) -> UserError:
+        reason = f" that can be used; {bad.examples[0]}" if bad.count else " below its header"
+        return UserError(f"{self.path} has no rows{reason}. Give a table with samples.")
+
+    def _chunks(self, rows: int) -> Iterator[Chunk]:
+        raise NotImplementedError
+
+    def _positions(self) -> dict[str, int]:
+        width = len(self.header)
+        positions = {str(place + 1 if place >= 0 else place): place for place in range(-width, width)}
+        return {name: place % width for name, place in (positions | _POSITIONS).items()}
 
     def _set_header(self, cells: Sequence[str]) -> None:
         if len(cells) > MAX_COLUMNS:
@@ -77,206 +135,23 @@ class TableFile:
                 "Give each sample a row, and each feature a column."
             )
         self.header = [" ".join(cell.replace("\ufeff", "").split()) for cell in cells]
-        self._chunk_rows = max(100, _CELLS_PER_CHUNK // max(1, len(cells)))
         keys = Counter(column_key(name) for name in self.header if name)
         if twice := [name for name in self.header if keys[column_key(name)] > 1]:
             raise UserError(f"{self.path} has columns of the same name: {listed(twice)}. Rename one.")
 
-
-def open_table(
-    path: Path, expected: Sequence[str], encoding: str | None = None, unless_unicode: str | None = None
-) -> TableFile:
-    """The header is the row that has the most of the `expected` names.
-
-    Without an `encoding`, text that is not Unicode is read as `unless_unicode`, or else as Windows-1252.
-    """
-    if not path.is_file():
-        raise UserError(f"{path} is not a file. Check the path; for images, use scenario=folder.")
-    try:
-        with path.open("rb") as file:
-            start = file.read(4)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Make it readable.") from None
-    if start == b"PAR1":
-        return _ParquetFile(path)
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        raise UserError(f"{path} is a workbook or an archive. Save or unpack it as CSV, TSV or Parquet.")
-    marked = next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
-    encoding = marked or encoding or ("utf-8" if _is_utf8(path) else unless_unicode or "cp1252")
-    return _TextFile(path, expected, encoding)
-
-
-def _is_utf8(path: Path) -> bool:
-    try:
-        with path.open(encoding="utf-8", newline="") as file:
-            while file.read(2**20):
-                pass
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-class _TextFile(TableFile):
-    def __init__(self, path: Path, expected: Sequence[str], encoding: str) -> None:
-        super().__init__(path)
-        self._encoding = encoding
-        keys = set(map(column_key, expected))
-        candidates = []
-        for delimiter in _DELIMITERS:
-            rows: list[_Row] = []
-            with suppress(csv.Error):  # quotes make no sense under the wrong delimiter
-                rows.extend(islice(self._rows(delimiter, strict=False), _HEADER_ROWS))
-            widths = Counter(len(cells) for _, cells in rows)
-            for line, cells in rows:
-                filled = [cell for cell in cells if cell.strip()]
-                found = len(keys.intersection(map(column_key, filled)))
-                fit = (len(filled) > 1 or len(keys) == 1 == max(widths)) * found, len(filled) > 1
-                candidates.append(
-                    ((*fit, widths[len(cells)], len(filled) > len(cells) / 2, -line), delimiter, cells)
-                )
-        if not candidates:
-            raise UserError(f"{path} is empty. Give a table with a header and rows.")
-        rank, self.delimiter, cells = max(candidates, key=lambda candidate: candidate[0])
-        self._header_line = -rank[-1]
-        self._set_header(cells)
-
-    def chunks(self) -> Iterator[Chunk]:
-        width = len(self.header)
-        least = max(place for place, name in enumerate(self.header) if name) + 1
-        rows = self._without_headers(self._rows(str(self.delimiter), strict=True, after=self._header_line))
-        while chunk := list(islice(rows, self._chunk_rows)):
-            misshapen = {}
-            for place, (_, cells) in enumerate(chunk):
-                if len(cells) != width:
-                    if len(cells) < least or "".join(cells[width:]).strip():
-                        misshapen[place] = len(cells)
-                    cells[:] = (cells + [""] * width)[:width]
-            lines, cells_by_row = zip(*chunk, strict=True)
-            yield Chunk(lines, list(zip(*cells_by_row, strict=True)), misshapen)
-
-    def _without_headers(self, rows: Iterator[_Row]) -> Iterator[_Row]:
-        """Files that were joined end to end repeat their header."""
-        header = [column_key(name) for name in self.header if name]
-        first_cells = {"", *(name.casefold() for name in self.header)}
-        if all(is_number(name) for name in self.header):  # a row of data may well look like these
-            first_cells = set()
-        for line, cells in rows:
-            suspect = cells[0].strip().casefold() in first_cells
-            keys = [column_key(cell) for cell in cells if cell.strip()] if suspect else []
-            if not keys or sorted(keys) != sorted(header):
-                yield line, cells
-            elif keys != header:
-                raise UserError(
-                    f"{self.place(line)}: the header comes again, with its columns in another order. "
-                    "Give the parts of the file one order, or learn them one at a time."
-                )
-
-    def _rows(self, delimiter: str, strict: bool, after: int = 0) -> Iterator[_Row]:
-        """The rows that begin past the line `after`. If `strict`, a quote that is left open is refused."""
-        # Only where a quote follows them, as otherwise spaces before a label deserve a warning.
-        spaced = re.search(f'[{delimiter}] +"', "".join(islice(self._lines(), _HEADER_ROWS))) is not None
-        reader, line = csv.reader(self._lines(), delimiter=delimiter, skipinitialspace=spaced), 1
-        try:
-            for cells in reader:
-                text = "".join(cells)
-                # An open quote swallows the rows below it, which would otherwise go unnoticed.
-                if strict and reader.line_num > line > after and self._holds_rows(cells, delimiter):
-                    raise csv.Error("a cell holds what look like further rows")
-                if line > after and text.strip(" \t\u00a0\x1a"):
-                    yield line, cells
-                line = reader.line_num + 1
-        except csv.Error as error:
-            if not strict:
-                raise
-            raise UserError(f"{self.place(line)}: {error}. Close or remove the quote there.") from None
-
-    def _holds_rows(self, cells: list[str], delimiter: str) -> bool:
-        lines = [line for cell in cells for line in cell.splitlines()[1:]]
-        return (
-            len(self.header) > 1
-            and bool(lines)
-            and (
-                len(cells) != len(self.header)
-                or all(line.count(delimiter) >= len(self.header) - 1 for line in lines if line.strip())
-            )
-            and any(delimiter in line for line in lines)
-        )
-
-    def _lines(self) -> Iterator[str]:
-        try:
-            with self.path.open(encoding=self._encoding, newline="") as file:
-                for line in iter(partial(file.readline, _MAX_LINE), ""):
-                    if len(line) == _MAX_LINE:
-                        raise UserError(
-                            f"{self.path} has a line of over {_MAX_LINE:,} characters. Give a table."
-                        )
-                    if "\0" in line:
-                        raise UnicodeError("it holds zero bytes")
-                    yield line.lstrip("\ufeff")  # each of several joined files may begin with one
-        except (UnicodeError, LookupError) as error:
-            raise UserError(
-                f"{self.path} cannot be read as {self._encoding} text ({getattr(error, 'reason', error)}). "
-                "Save it as CSV in UTF-8, or name its encoding (scenario.encoding; in predict, --encoding)."
-            ) from None
-
-
-class Frame(TableFile):
-    """A pandas DataFrame, as the text that it would be saved as."""
-
-    def __init__(self, frame: Any) -> None:
-        super().__init__(Path("the DataFrame"))
-        self._frame = frame
-        self._set_header(list(map(str, frame.columns)))
-
-    def chunks(self) -> Iterator[Chunk]:
-        for start in range(0, len(self._frame), self._chunk_rows):
-            part = self._frame.iloc[start : start + self._chunk_rows]
-            texts = [column.astype(str).where(column.notna(), "").tolist() for _, column in part.items()]
-            yield Chunk(range(start, start + len(part)), texts, {})
-
-    def place(self, line: int) -> str:
-        return f"The DataFrame's row at position {line}"
-
-
-class _ParquetFile(TableFile):
-    """Its cells become text too, so that a table means the same in either format."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        try:
-            import pyarrow.parquet
-        except ImportError:
-            raise UserError("Parquet files need pyarrow: pip install 'cl_lightning[parquet]'.") from None
-        self._arrow = pyarrow
-        try:
-            self._file = pyarrow.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
-        except (pyarrow.ArrowException, OSError) as error:
-            raise self._damaged(error) from None
-        self._names = [
-            name for name in self._file.schema_arrow.names if not name.startswith("__index_level_")
+    def _set_names_by_position(self, width: int) -> None:
+        """The earlier file's names, of which a file to predict may lack the label or all that are unused."""
+        hints, self.has_header = self.hints, False
+        expected = set(hints.expected)
+        choices = [
+            hints.names or numbered_names(width),
+            [name for name in hints.names if name != hints.label],
+            [name for name in hints.names if name in expected],
         ]
-        self._set_header(self._names)
-
-    def chunks(self) -> Iterator[Chunk]:
-        start = 1
-        try:
-            for batch in self._file.iter_batches(self._chunk_rows, columns=self._names, use_threads=False):
-                rows = enumerate(zip(*map(self._as_text, batch.columns), strict=True), start)
-                start += len(batch)
-                if filled := [(number, cells) for number, cells in rows if any(cells)]:
-                    numbers, cells_by_row = zip(*filled, strict=True)
-                    yield Chunk(numbers, list(zip(*cells_by_row, strict=True)), {})
-        except (self._arrow.ArrowException, OSError) as error:
-            raise self._damaged(error) from None
-
-    def place(self, line: int) -> str:
-        return f"{self.path}, row {line}"
-
-    def _as_text(self, column: Any) -> list[str]:
-        try:
-            return column.cast(self._arrow.string()).fill_null("").to_pylist()
-        except self._arrow.ArrowException:  # lists and the like, which are fine in a column that is ignored
-            return ["" if value is None else str(value) for value in column.to_pylist()]
-
-    def _damaged(self, error: Exception) -> UserError:
-        return UserError(f"{self.path} cannot be read as Parquet ({error}). Write it again.")
+        names = next((names for names in choices if len(names) == width), None)
+        if names is None:
+            raise UserError(
+                f"{self.path} has {width:,} columns and no header, and the learner's first table had "
+                f"{len(hints.names):,}. Give it the same columns in the same order, or a header."
+            )
+        self._set_header(names)

@@ -1,0 +1,155 @@
+"""Images whose labels stand in a table beside them, as Kaggle and labelling tools export them."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+from cl_lightning.data._tree import (
+    ImageTree,
+    LabelledImages,
+    as_text,
+    entries_of,
+    is_hidden,
+    is_image_name,
+    split_named,
+)
+from cl_lightning.data.intake import BadSamples, composed, counted, listed, warn
+from cl_lightning.data.tables._file import Hints, TableFile, column_key
+from cl_lightning.data.tables._formats import open_table
+from cl_lightning.errors import UserError
+
+_SUFFIXES = (".csv", ".tsv", ".xlsx", ".csv.gz")
+_LABEL_NAMES = ("label", "labels", "class", "classname", "category", "choice", "target")
+_SPLIT_NAMES = ("split", "set", "subset", "dataset")
+
+
+def tables_in(folder: Path) -> list[Path]:
+    """The tables that may list labels. Kaggle's sample submission has made-up ones."""
+    paths = [folder / name for name in entries_of(folder) if name.lower().endswith(_SUFFIXES)]
+    paths = [path for path in paths if not is_hidden(path) and "submission" not in path.name.lower()]
+    by_split = [path for path in paths if _split_of_table(path)]
+    named = [path for path in paths if is_named_for_labels(path) and path not in by_split]
+    return [*named, *by_split] or paths
+
+
+def is_named_for_labels(table: Path) -> bool:
+    return "label" in table.name.lower()
+
+
+def read_label_lists(
+    root: Path, tables: Sequence[Path], label: str | None, bad: BadSamples, keys: str
+) -> dict[str, LabelledImages]:
+    """The images that the `tables` list, by split. It is empty if no table names images below `root`."""
+    index = _Index(root)
+    splits: dict[str, LabelledImages] = defaultdict(lambda: LabelledImages.below(root))
+    seen: set[tuple[str, str]] = set()
+    for path in tables:
+        try:
+            table, image = _open_list(path, index, keys)
+        except UserError:
+            if is_named_for_labels(path):
+                raise
+            continue
+        usual = _split_of_table(path)
+        places = [] if image is None else _label_columns(table, image, label, required=usual != "test")
+        if image is None or not places:
+            continue
+        split_at = next(
+            (at for at, name in enumerate(table.header) if column_key(name) in _SPLIT_NAMES), None
+        )
+        for chunk in table.chunks():
+            problems = table.problems_of(chunk, [image, *places])
+            rows = []
+            for row, cells in enumerate(zip(*chunk.columns, strict=True)):
+                split = (split_at is not None and split_named(cells[split_at].strip())) or usual
+                files = index.find(cells[image], split or "train")
+                names = [
+                    cells[at] if len(places) == 1 else table.header[at]
+                    for at in places
+                    if len(places) == 1 or cells[at].strip() == "1"
+                ]
+                if len(files) != 1:
+                    problem = f"{counted(len(files), 'image')} below {root} match {cells[image].strip()!r}"
+                    problems.setdefault(row, (problem, "Give the image's path from that folder"))
+                elif len(names) != 1:
+                    problems.setdefault(row, (f"it marks {counted(len(names), 'label')}", "Mark one"))
+                rows.append((files, names, split))
+            for row in table.sound_rows(chunk, problems, bad):
+                (file,), (name,), split = rows[row]
+                if (entry := (file, composed(name.strip()))) not in seen:
+                    seen.add(entry)
+                    splits[split or _split_of_image(file) or "train"].add(*entry)
+    listed_files = {file for file, _ in seen}
+    if seen and (others := [file for file in index.files if file not in listed_files]):
+        warn(
+            f"{root} has {counted(len(others), 'image')} without a label, such as {others[0]}. "
+            "They are not used."
+        )
+    return dict(splits)
+
+
+class _Index:
+    """Finds an image by its path, by the end of another machine's path, or by its name without a suffix."""
+
+    def __init__(self, root: Path) -> None:
+        self.files = [os.path.join(*parts) for parts in ImageTree(root)]
+        self._by_name: dict[str, list[str]] = defaultdict(list)
+        for file in self.files:
+            parts = as_text(file).casefold().split(os.sep)
+            for end in ("/".join(parts[start:]) for start in range(len(parts))):
+                self._by_name[end].append(file)
+                self._by_name[end.rpartition(".")[0]].append(file)
+
+    def find(self, cell: str, split: str) -> list[str]:
+        text = composed(cell.strip()).replace("\\", "/").removeprefix("./")
+        parts = text.casefold().split("/")
+        ends = ("/".join(parts[start:]) for start in range(len(parts)))
+        files = next((self._by_name[end] for end in ends if end in self._by_name), [])
+        if len(files) > 1:
+            exact = [file for file in files if as_text(file).replace(os.sep, "/") == text]
+            return exact or [file for file in files if _split_of_image(file) == split] or files
+        return files
+
+
+def _open_list(path: Path, index: _Index, keys: str) -> tuple[TableFile, int | None]:
+    """The table, and the place of its column of images if it has one."""
+    table = open_table(path, Hints(header=False, keys=keys))
+    for chunk in islice(table.chunks(), 1):
+        found = [sum(bool(index.find(cell, "train")) for cell in set(cells)) for cells in chunk.columns]
+        place = found.index(max(found))
+        first, *others = (cell.strip() for cell in chunk.columns[place])
+        if found[place] and (any(map(is_image_name, others)) or 2 * found[place] >= len(others)):
+            if not (index.find(first, "train") or is_image_name(first)):
+                table = open_table(path, Hints(expected=[first] if first else [], header=True, keys=keys))
+            return table, place
+    return table, None
+
+
+def _label_columns(table: TableFile, image: int, label: str | None, required: bool) -> list[int]:
+    """The place of the label, or of several columns of 0 and 1 whose names are the labels."""
+    keys = {column_key(name): place for place, name in enumerate(table.header) if name and place != image}
+    if label is not None and (required or column_key(label) in keys):
+        return table.find_option("label", [label])
+    if named := [keys[key] for key in _LABEL_NAMES if key in keys]:
+        return named[:1]
+    others = [place for key, place in keys.items() if key not in _SPLIT_NAMES]
+    chunk = next(table.chunks())
+    marks = {cell.strip() for place in others for cell in chunk.columns[place]}
+    if label is None and (len(others) == 1 or (table.has_header and marks == {"0", "1"})):
+        return others
+    if required:
+        raise UserError(
+            f"{table.path} lists images, but it is not clear which of its columns {listed(table.header, 20)} "
+            f"holds their labels.{table.advice(' Name it with {label}.')}"
+        )
+    return []
+
+
+def _split_of_table(path: Path) -> str | None:
+    return split_named(path.name.partition(".")[0], prefixed=True)
+
+
+def _split_of_image(file: str) -> str | None:
+    return next(filter(None, map(split_named, file.split(os.sep)[:-1])), None)

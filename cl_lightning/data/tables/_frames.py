@@ -1,0 +1,165 @@
+"""A whole table at once: a file as a DataFrame of cells, and a DataFrame as typed columns."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from cl_lightning.data.intake import BadSamples, composed
+from cl_lightning.data.tables._cells import VectorCell
+from cl_lightning.data.tables._dates import DATE_ORDERS
+from cl_lightning.data.tables._file import Chunk, Hints
+from cl_lightning.data.tables._formats import Frame, open_table
+from cl_lightning.data.tables._kinds import Column, declared_kinds, infer_kinds
+from cl_lightning.data.tables._values import DECIMAL_MARKS, LARGEST, ColumnParser, find_features
+from cl_lightning.errors import check_choice
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+class Table(NamedTuple):
+    """What `load_table` returns."""
+
+    cells: "DataFrame"
+    """The text of all columns but the label and the id; lists are arrays. The index holds line numbers."""
+    labels: list[str] | None
+    ids: list[str] | None
+    label: str | None
+    """The name of the label column."""
+    names: list[str]
+    """The names of all columns, in order."""
+
+
+def load_table(
+    path: str | os.PathLike[str],
+    *,
+    label: str | None = None,
+    id: str | None = None,
+    expected: Sequence[str] = (),
+    header: bool | None = None,
+    names: Sequence[str] = (),
+    encoding: str | None = None,
+    bad: BadSamples | None = None,
+    keys: str | None = "--",
+) -> Table:
+    """Read a CSV, TSV, Excel or Parquet file. Labels and ids stay as typed, without spaces around them.
+
+    Args:
+        label: The column of labels, if they are wanted.
+        id: The column of ids, if they are wanted.
+        expected: Other columns that the file should have. They help to find the header.
+        header: False for a file without one. Its columns are then column_1, column_2 and so on, and `label`
+            and `id` may be "first", "last" or a position from 1.
+        names: The `names` of an earlier table, for a later file without a header.
+        encoding: For text that is neither Unicode nor Windows-1252.
+        bad: What to do with rows of the wrong length, or without a label or id. By default they are refused.
+        keys: What the user types before the name of an option, for messages; None if there are no options.
+    """
+    import pandas as pd
+
+    wanted = [*expected, *([] if id is None else [id])]
+    table = open_table(Path(path).expanduser(), Hints(label, wanted, header, names, encoding, keys=keys))
+    roles = {"label": label, "id": id}
+    places = {role: table.find_option(role, [name])[0] for role, name in roles.items() if name is not None}
+    bad = bad or BadSamples(False, None)
+    lines: list[int] = []
+    columns: list[list[object]] = [[] for _ in table.header]
+    for chunk in table.chunks():
+        kept = table.sound_rows(chunk, table.problems_of(chunk, list(places.values())), bad)
+        lines += [chunk.lines[row] for row in kept]
+        for column, cells in zip(columns, chunk.columns, strict=True):
+            column += [cell.values if isinstance(cell := cells[row], VectorCell) else cell for row in kept]
+    if not lines:
+        raise table.without_rows(bad)
+    others = {
+        name: pd.Series(columns[place], lines, object)
+        for place, name in enumerate(table.header)
+        if name and place not in places.values()
+    }
+    frame = pd.DataFrame(others, index=lines)
+    frame.attrs["table_file"] = str(table.path), table.delimiter
+    texts = {role: [composed(str(cell).strip()) for cell in columns[place]] for role, place in places.items()}
+    label_name = table.header[places["label"]] if "label" in places else None
+    return Table(frame, texts.get("label"), texts.get("id"), label_name, table.header)
+
+
+def infer_columns(
+    frame: "DataFrame",
+    *,
+    ignore: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    numeric: Sequence[str] = (),
+    text: Sequence[str] = (),
+    decimal: str = "auto",
+    date_order: str = "auto",
+    keys: str | None = None,
+) -> list[Column]:
+    """The "name" and "kind" of each column, as plain data for `parse_columns`.
+
+    The kinds are "number", "category", "date", "text", "vector", "empty", and "id" for a column not to use.
+
+    Args:
+        ignore: Columns not to use.
+        categorical: Columns of categories, whatever they look like. Those of pandas' category type are too.
+        numeric: Columns of numbers, even if they look like ids.
+        text: Columns of free text.
+        decimal: The decimal mark: "point", "comma", or "auto" to tell it from the numbers.
+        date_order: "day_first", "month_first", or "auto" to tell it from the dates.
+        keys: As for `load_table`.
+    """
+    check_choice("decimal", decimal, DECIMAL_MARKS)
+    check_choice("date_order", date_order, DATE_ORDERS)
+    table = Frame(frame, Hints(keys=keys))
+    typed = {place: "category" for place, dtype in enumerate(frame.dtypes) if dtype == "category"}
+    declared = typed | declared_kinds(table, {"categorical": categorical, "numeric": numeric, "text": text})
+    ignored = set(table.find_option("ignore", ignore))
+    places = [place for place, name in enumerate(table.header) if name and place not in ignored]
+    parser = ColumnParser(table, infer_kinds(table, places, declared), decimal, date_order)
+    # A later file with 1.234 must not be read with another mark in silence.
+    mark = {"decimal": ","} if parser.decimal == "," else {}
+    found = {
+        column["name"]: column | mark if column["kind"] == "number" else column for column in parser.columns
+    }
+    return [found.get(name, {"name": name, "kind": "id"}) for name in table.header if name]
+
+
+def parse_columns(
+    frame: "DataFrame", columns: Sequence[Column], *, decimal: str = "auto", keys: str | None = None
+) -> dict[str, np.ndarray]:
+    """The values of the `columns` that `infer_columns` described, by name. "id" and "empty" ones have none.
+
+    Numbers, and dates as days since 1970, are float64 with NaN where they are missing. Categories and free
+    text are strings, with "". Vectors are rows of float32.
+    """
+    used = [column for column in columns if column["kind"] not in ("id", "empty")]
+    hints = Hints(
+        expected=[column["name"] for column in used], names=[each["name"] for each in columns], keys=keys
+    )
+    whole = Frame(frame, hints)
+    values, as_text, dtypes = {}, {}, list(frame.dtypes)
+    for column, place in zip(used, find_features(whole, used), strict=True):
+        if column["kind"] == "number" and dtypes[place].kind in "iuf":
+            numbers = frame.iloc[:, place].to_numpy(float, na_value=np.nan)
+            if not (np.abs(numbers) > LARGEST).any():
+                values[column["name"]] = numbers
+                continue
+        as_text[place] = column
+    if as_text:
+        rest = frame.iloc[:, list(as_text)].set_axis([column["name"] for column in as_text.values()], axis=1)
+        values |= _parse_text(Frame(rest, Hints(keys=keys)), list(as_text.values()), decimal)
+    return {column["name"]: values[column["name"]] for column in used}
+
+
+def _parse_text(table: Frame, columns: list[Column], decimal: str) -> dict[str, np.ndarray]:
+    earlier = next((column for column in columns if "decimal" in column), {})
+    parser = ColumnParser(table, columns, check_choice("decimal", decimal, DECIMAL_MARKS), earlier=earlier)
+    parts = [parser.parse(Chunk([], [[]] * len(columns), {}), {})]  # for a frame without rows
+    for chunk in table.chunks():
+        problems = table.problems_of(chunk)
+        parts.append(parser.parse(chunk, problems))
+        table.sound_rows(chunk, problems, BadSamples(False, None))
+    parser.report()
+    return {column["name"]: np.concatenate(each) for column, *each in zip(columns, *parts, strict=True)}
