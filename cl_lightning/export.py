@@ -14,12 +14,12 @@ from torch import Tensor, nn
 
 from cl_lightning import __version__
 from cl_lightning.contract import InputSpec
+from cl_lightning.data.onnx_inputs import take_table
 from cl_lightning.errors import UserError
 from cl_lightning.learners import Learner
 from cl_lightning.runtime.files import atomic_file
 
-_OPSET, _ML_OPSET = 18, 2
-_ML = "ai.onnx.ml"
+_OPSET = 18
 _FEW_CATEGORIES = 20
 _CONTACT = re.compile(r"\w@\w+\.\w|\d{3}[ .)-]+\d{4}|\d{9}")
 _SENTENCE_WORDS = 6
@@ -63,10 +63,7 @@ def onnx_model(learner: Learner, keep_text: Sequence[str] = ()) -> bytes:
     _name_the_answer(model, labels)
     about: dict[str, Any] = {"labels": labels, "unknown_threshold": learner.unknown_threshold}
     if columns := inputs.schema.get("columns"):
-        about["x_columns"] = [column["name"] for column in columns if "categories" not in column]
-        about["categories_columns"] = [column["name"] for column in columns if "categories" in column]
-        if about["categories_columns"]:
-            _take_categories_as_text(model, columns)
+        about |= take_table(model, columns)
     model.producer_name, model.producer_version = "cl_lightning", __version__
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in about.items()})
     onnx.checker.check_model(model)
@@ -147,44 +144,3 @@ def _name_the_answer(model: Any, labels: Sequence[str]) -> None:
     graph.initializer.append(helper.make_tensor("label_names", TensorProto.STRING, [len(names)], names))
     graph.node.append(helper.make_node("Gather", ["label_names", "column"], ["label"]))
     graph.output[0].CopyFrom(helper.make_tensor_value_info("label", TensorProto.STRING, ["batch"]))
-
-
-def _take_categories_as_text(model: Any, columns: Sequence[dict[str, Any]]) -> None:
-    """Put nodes in front that assemble the learner's rows from the inputs `x` and `categories`."""
-    from onnx import TensorProto, helper
-
-    graph, nodes = model.graph, []
-    for node in graph.node:
-        node.input[:] = ["table/rows" if name == "x" else name for name in node.input]
-    widths = {"x": 0, "categories": 0}
-    for place, column in enumerate(columns):
-        source, name = "categories" if "categories" in column else "x", f"table/{place}"
-        graph.initializer.append(helper.make_tensor(f"{name}/at", TensorProto.INT64, [1], [widths[source]]))
-        widths[source] += 1
-        picked = name if source == "x" else f"{name}/text"
-        nodes.append(helper.make_node("Gather", [source, f"{name}/at"], [picked], axis=1))
-        if source == "categories":
-            codes = {
-                "": float("nan"),
-                **{text: float(code) for code, text in enumerate(column["categories"])},
-            }
-            for text in codes.keys() & {"true", "false"}:  # the reader takes these in any case
-                codes[text.upper()] = codes[text.title()] = codes[text]
-            table: Any = {"keys_strings": list(codes), "values_floats": list(codes.values())}
-            nodes.append(
-                helper.make_node(
-                    "LabelEncoder", [picked], [name], domain=_ML, default_float=codes[""], **table
-                )
-            )
-    nodes.append(
-        helper.make_node(
-            "Concat", [f"table/{place}" for place in range(len(columns))], ["table/rows"], axis=1
-        )
-    )
-    for node in reversed(nodes):
-        graph.node.insert(0, node)
-    del graph.input[:]
-    for name, kind in (("x", TensorProto.FLOAT), ("categories", TensorProto.STRING)):
-        if widths[name]:
-            graph.input.append(helper.make_tensor_value_info(name, kind, ["batch", widths[name]]))
-    model.opset_import.append(helper.make_opsetid(_ML, _ML_OPSET))

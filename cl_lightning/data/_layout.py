@@ -133,7 +133,7 @@ class Layout:
         tables = self._tables_to_try(root)
         lists = read_label_lists(root, tables, self.label, self.bad, self.keys) if tables else {}
         for images in lists.values():
-            check_label_count(len(set(images.labels)), self.max_labels, str(tables[0]))
+            check_label_count(len(set(images.labels)), self.max_labels, str(tables[0]), self.keys)
         return lists
 
     def _by_folders(self, tree: ImageTree) -> LabelledImages:
@@ -167,7 +167,7 @@ class Layout:
         if self.layout == "auto" and 2 in examples:
             top, below = ({as_text(name) for name in found} for found in names)
             has_tasks = self._has_tasks(tree.root, top, below, examples)
-        check_label_count(len(names[has_tasks]), self.max_labels, str(tree.root))
+        check_label_count(len(names[has_tasks]), self.max_labels, str(tree.root), self.keys)
         return 2 if has_tasks else 1
 
     def _has_tasks(self, root: Path, top: set[str], below: set[str], examples: dict[int, str]) -> bool:

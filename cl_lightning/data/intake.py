@@ -15,6 +15,7 @@ from cl_lightning.errors import DataWarning, UserError
 
 MAX_LABELS = 2_000
 _NAMED = 5
+_PLAUSIBLE_LABELS = 20  # so many are never taken for ids or measurements
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,11 +92,22 @@ def natural_key(name: str) -> tuple[list[Any], str]:
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
 
 
-def check_label_count(count: int, limit: int | None, where: str) -> None:
+def check_label_count(count: int, limit: int | None, where: str, keys: str = "scenario.") -> None:
     if count > (limit or MAX_LABELS):
         raise UserError(
             f"{where} has more than {limit or MAX_LABELS:,} distinct labels, as ids or measurements would. "
-            "Give each sample a class, or raise scenario.max_labels if they are classes."
+            f"Give each sample a class, or raise {option(keys, 'max_labels')} if they are classes."
+        )
+
+
+def check_labels_are_classes(labels: Sequence[str], rows: int, where: str, keys: str = "scenario.") -> None:
+    """Refuse the distinct `labels` of so many `rows` if they look like ids or measurements."""
+    fractions = sum(bool(re.fullmatch(r"[-+]?\d*[.,]\d*[1-9]\d*(e.*)?", label)) for label in labels)
+    if len(labels) > _PLAUSIBLE_LABELS and (2 * len(labels) > rows or 2 * fractions > len(labels)):
+        raise UserError(
+            f"{where} has {len(labels):,} distinct values in {rows:,} rows, such as {listed(labels[:3])}, as "
+            f"ids or measurements would. Name a column of classes, or set {option(keys, 'max_labels')} if "
+            "these are classes."
         )
 
 

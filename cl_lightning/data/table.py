@@ -1,6 +1,5 @@
 """A user's table as a learner's inputs: its columns get their roles, and are parsed and encoded."""
 
-import re
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,7 +14,15 @@ from torch import Tensor
 from cl_lightning.data._outliers import limits_of, with_limits
 from cl_lightning.data._spool import SpooledRows
 from cl_lightning.data.encode import RowEncoder, plan_encoding, starts_of
-from cl_lightning.data.intake import BadSamples, Intake, check_label_count, composed, listed, warn
+from cl_lightning.data.intake import (
+    BadSamples,
+    Intake,
+    check_label_count,
+    check_labels_are_classes,
+    composed,
+    listed,
+    warn,
+)
 from cl_lightning.data.tables._file import Chunk, Hints, TableFile, column_key
 from cl_lightning.data.tables._formats import Frame, open_table
 from cl_lightning.data.tables._kinds import Column, declared_kinds, infer_kinds, kind_of
@@ -25,7 +32,6 @@ from cl_lightning.errors import UserError
 
 MAX_TASKS = 1_000
 _FORMAT = 2  # of the schema; format 1 has no number, and only columns of numbers and of categories
-_PLAUSIBLE_LABELS = 20  # so many are never taken for ids or measurements
 
 
 @dataclass(frozen=True)
@@ -89,7 +95,7 @@ def read_table(
     if not hashes:
         raise table.without_rows(bad)
     if options.max_labels is None and column_key(options.label) != column_key(earlier.get("label", "")):
-        _check_labels_are_classes(list(labels.index), len(hashes), label_column)
+        check_labels_are_classes(list(labels.index), len(hashes), label_column)
     if padded := labels.padded():
         warn(f"The labels {listed(padded)} differ from others only in spaces around them, which are dropped.")
     encoder.report()
@@ -158,16 +164,29 @@ def read_frame(frame: Any, schema: Mapping[str, Any]) -> Tensor:
 def as_encoded(x: Tensor, schema: Mapping[str, Any]) -> Tensor:
     """Rows of a table's own numbers, with its offsets and limits applied. Encoded rows stay as they are."""
     columns = schema["columns"]
-    starts, limits = starts_of(columns), limits_of(columns)
-    if x.shape[1:] != (starts[-1],):
-        return x
-    for start, column in zip(starts, columns, strict=False):
+    limits = limits_of(columns)
+    for start, column in zip(starts_of(columns), columns, strict=False):
         # Such an offset is so far beyond the spread that no value could be either.
         if (offset := column.get("offset")) and kind_of(column) != "date":
             x = x.clone() if x.is_floating_point() else x.double()
             values = x[:, start]
             x[:, start] = torch.where((values - offset).abs() < values.abs(), values - offset, values)
     return x if limits is None else x.clamp(*(torch.from_numpy(limit).to(x.device) for limit in limits))
+
+
+def check_extends(learned: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+    """Refuse a schema in which a row would mean something else than in the one that a learner knows."""
+    for before, now in zip(learned.get("columns", ()), new.get("columns", ()), strict=False):
+        known = before.get("categories", [])
+        fixed = (key for key in ("name", "kind", "unit", "offset", "slots", "encoder") if key in before)
+        if (
+            any(before[key] != now.get(key) for key in fixed)
+            or now.get("categories", [])[: len(known)] != known
+        ):
+            raise UserError(
+                f"The learner's column {before['name']!r} is encoded otherwise in these data. Read them "
+                "with a new TableScenario, which encodes them as the learner knows them."
+            )
 
 
 def _hints(schema: Mapping[str, Any], **given: Any) -> Hints:
@@ -292,13 +311,3 @@ def _with_earlier_order(options: TableOptions, earlier: Mapping[str, Any], table
             if role == "time":
                 options = replace(options, time_format=options.time_format or earlier.get("time_format"))
     return options
-
-
-def _check_labels_are_classes(labels: list[str], rows: int, where: str) -> None:
-    fractions = sum(bool(re.fullmatch(r"[-+]?\d*[.,]\d*[1-9]\d*(e.*)?", label)) for label in labels)
-    if len(labels) > _PLAUSIBLE_LABELS and (2 * len(labels) > rows or 2 * fractions > len(labels)):
-        raise UserError(
-            f"{where} has {len(labels):,} distinct values in {rows:,} rows, such as {listed(labels[:3])}, as "
-            "ids or measurements would. Name a column of classes, or set scenario.max_labels if these are "
-            "classes."
-        )

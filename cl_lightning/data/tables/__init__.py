@@ -4,15 +4,15 @@ from cl_lightning.data.tables._dates import date_features
 from cl_lightning.data.tables._formats import TABLE_SUFFIXES
 from cl_lightning.data.tables._frames import Table, infer_columns, load_table, parse_columns
 from cl_lightning.data.tables._kinds import describe_columns
-from cl_lightning.data.tables._text import read_text
+from cl_lightning.data.tables._text import detect_encoding
 
 __all__ = [
     "TABLE_SUFFIXES",
     "Table",
     "date_features",
     "describe_columns",
+    "detect_encoding",
     "infer_columns",
     "load_table",
     "parse_columns",
-    "read_text",
 ]

@@ -31,6 +31,8 @@ class Table(NamedTuple):
     """The name of the label column."""
     names: list[str]
     """The names of all columns, in order."""
+    numbers: list[int]
+    """Each row's number from 1 among those that are not empty. Bad rows that were skipped count too."""
 
 
 def load_table(
@@ -66,10 +68,14 @@ def load_table(
     places = {role: table.find_option(role, [name])[0] for role, name in roles.items() if name is not None}
     bad = bad or BadSamples(False, None)
     lines: list[int] = []
+    numbers: list[int] = []
+    first = 1
     columns: list[list[object]] = [[] for _ in table.header]
     for chunk in table.chunks():
         kept = table.sound_rows(chunk, table.problems_of(chunk, list(places.values())), bad)
         lines += [chunk.lines[row] for row in kept]
+        numbers += [first + row for row in kept]
+        first += len(chunk.lines)
         for column, cells in zip(columns, chunk.columns, strict=True):
             column += [cell.values if isinstance(cell := cells[row], VectorCell) else cell for row in kept]
     if not lines:
@@ -83,7 +89,7 @@ def load_table(
     frame.attrs["table_file"] = str(table.path), table.delimiter
     texts = {role: [composed(str(cell).strip()) for cell in columns[place]] for role, place in places.items()}
     label_name = table.header[places["label"]] if "label" in places else None
-    return Table(frame, texts.get("label"), texts.get("id"), label_name, table.header)
+    return Table(frame, texts.get("label"), texts.get("id"), label_name, table.header, numbers)
 
 
 def infer_columns(

@@ -28,16 +28,7 @@ _BLOCK, _MOST_BLOCKS = 2**20, 16
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """The text of a small file, such as a list of ids."""
-    try:
-        content = path.read_bytes()
-        return content.decode(encoding or _detect_encoding(content))
-    except (OSError, UnicodeError, LookupError) as error:
-        raise UserError(f"Cannot read {path} ({error}). Give a text file in UTF-8.") from None
-
-
-def _detect_encoding(content: bytes) -> str:
+def detect_encoding(content: bytes) -> str:
     """A Unicode encoding, or else Windows-1252. With more candidates, small Western files get garbled."""
     import chardet
 
@@ -49,7 +40,7 @@ class TextFile(RowsFile):
     def __init__(self, path: Path, hints: Hints, compression: str | None) -> None:
         super().__init__(path, hints)
         self._compression = compression
-        detected = _detect_encoding(self._telling_bytes())
+        detected = detect_encoding(self._telling_bytes())
         if detected in _MARKED or (detected in _UNICODE and not hints.encoding):
             self._encoding = detected
         else:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from cl_lightning.contract import InputSpec, Label, as_inputs, as_label
-from cl_lightning.data.table import read_frame
+from cl_lightning.data.table import as_encoded, check_extends, read_frame
 from cl_lightning.errors import UserError, check_number
 from cl_lightning.learners.base._persistence import Persistent
 from cl_lightning.learners.base._stream_module import StreamModule
@@ -134,6 +134,8 @@ class Learner(Persistent, StreamModule):
         if not self.classes or len(x) == 0:
             return torch.zeros(len(x), len(self.classes))
         self._check_batch(x)
+        if self.inputs and "columns" in self.inputs.schema:
+            x = as_encoded(x, self.inputs.schema)
         device = self._anchor.device
         with self._predicting():
             scores = torch.cat([self._score(part.to(device)) for part in x.split(_SCORING_BATCH)])
@@ -268,6 +270,7 @@ class Learner(Persistent, StreamModule):
             )
         else:
             check_same_text_model(self.inputs.schema, inputs.schema)
+            check_extends(self.inputs.schema, inputs.schema)
         self.inputs = inputs
 
     def _learn_batch(self, x: Tensor, labels: list[Label]) -> Step:
