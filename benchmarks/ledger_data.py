@@ -1,0 +1,84 @@
+"""The data of the ledger's benchmarks, from $CL_LIGHTNING_DATA. Encoded vectors are cached there.
+
+    python benchmarks/ledger_data.py        # encodes everything ahead of time
+
+The folder needs `text/banking77/{train,test}.csv` (Casanueva et al., 2020), `text/clinc150/data_full.json`
+(Larson et al., 2019), the files of `TABLES` under `tables/`, and CIFAR-10.
+"""
+
+import json
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+DATA = Path(os.environ.get("CL_LIGHTNING_DATA", "~/.cache/cl_lightning")).expanduser()
+TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+TEXT_SETS = ("banking77", "clinc150")
+TABLES = {  # the file, the label's column, columns to leave out, and how to read it
+    "adult": ("adult-first-7000.csv", 14, [], {"header": None}),
+    "red wine": ("winequality-red.csv", 11, [], {"header": None}),
+    "segmentation": ("segmentation.test", 0, [], {"header": None, "skiprows": 5}),
+    "penguins": (
+        "penguins_raw.csv",
+        "Species",
+        ["Sample Number", "Individual ID", "Date Egg", "Comments"],
+        {},
+    ),
+    "titanic": ("titanic.csv", "survived", ["name", "ticket", "cabin"], {}),
+}
+
+
+def cached(name: str, compute: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    file = DATA / "ledger_features" / f"{name}.npz"
+    if not file.exists():
+        file.parent.mkdir(exist_ok=True)
+        np.savez(partial := file.with_suffix(".partial.npz"), **compute())
+        partial.replace(file)
+    return dict(np.load(file))
+
+
+def read_texts(name: str) -> dict[str, list[list[str]]]:
+    """The pairs of a text and its intent, by split."""
+    folder = DATA / "text" / name
+    if name == "banking77":
+        return {
+            split: pd.read_csv(folder / f"{split}.csv").to_numpy().tolist() for split in ("train", "test")
+        }
+    splits = json.loads((folder / "data_full.json").read_text())
+    return {split: splits[split] for split in ("train", "val", "test", "oos_train", "oos_val", "oos_test")}
+
+
+@cache
+def text_set(name: str) -> dict[str, np.ndarray]:
+    """The vectors `SPLIT_x` and the intents `SPLIT_y` of each split."""
+
+    def encode() -> dict[str, np.ndarray]:
+        from sentence_transformers import SentenceTransformer
+
+        model, arrays = SentenceTransformer(TEXT_MODEL, device="cpu"), {}
+        for split, pairs in read_texts(name).items():
+            texts, intents = zip(*pairs, strict=True)
+            arrays[f"{split}_x"], arrays[f"{split}_y"] = (
+                model.encode(list(texts), batch_size=64),
+                np.array(intents),
+            )
+        return arrays
+
+    return cached(name, encode)
+
+
+def table(name: str) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
+    """The numeric columns, the categorical ones and the labels, without names, ids and dates."""
+    file, label, unused, options = TABLES[name]
+    frame = pd.read_csv(DATA / "tables" / file, skipinitialspace=True, **options).drop(columns=unused)
+    labels, numbers = frame.pop(label).to_numpy(str), frame.select_dtypes("number")
+    return numbers, frame.drop(columns=numbers.columns).fillna(""), labels
+
+
+if __name__ == "__main__":
+    for name in TEXT_SETS:
+        text_set(name)

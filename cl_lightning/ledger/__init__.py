@@ -1,0 +1,11 @@
+"""A classifier that is computed from stored samples, and so can be corrected, made to forget, and undone.
+
+It works on arrays, and imports neither torch nor Lightning. `LedgerLearner` and `Classifier` wrap it.
+"""
+
+from cl_lightning.ledger._journal import Revision, Update
+from cl_lightning.ledger._ledger import MAX_ROWS, Ledger
+from cl_lightning.ledger._rows import Rows
+from cl_lightning.ledger._snapshot import LeaveOneOut, Snapshot
+
+__all__ = ["MAX_ROWS", "LeaveOneOut", "Ledger", "Revision", "Rows", "Snapshot", "Update"]
