@@ -18,11 +18,13 @@ from cl_lightning.data.onnx_inputs import take_table
 from cl_lightning.errors import UserError
 from cl_lightning.learners import Learner
 from cl_lightning.runtime.files import atomic_file
+from cl_lightning.runtime.onnx_check import check_export
 
 _OPSET = 18
 _FEW_CATEGORIES = 20
 _CONTACT = re.compile(r"\w@\w+\.\w|\d{3}[ .)-]+\d{4}|\d{9}")
 _SENTENCE_WORDS = 6
+_LARGEST_BATCH = 2**31 - 1  # torch 2.6 refuses a dimension without a bound
 
 
 def export_onnx(learner: Learner, path: str | os.PathLike[str], *, keep_text: Sequence[str] = ()) -> None:
@@ -44,9 +46,10 @@ def onnx_model(learner: Learner, keep_text: Sequence[str] = ()) -> bytes:
     """What `export_onnx` writes."""
     try:
         import onnx
+        import onnxruntime  # noqa: F401
         import onnxscript  # noqa: F401
     except ImportError:
-        raise UserError("Exporting needs onnx and onnxscript: pip install 'cl_lightning[onnx]'.") from None
+        raise UserError("Exporting needs the ONNX packages: pip install 'cl_lightning[onnx]'.") from None
     inputs = learner.inputs
     if inputs is None or not learner.classes:
         raise UserError("The learner has no labels yet. Train it before exporting.")
@@ -103,7 +106,7 @@ def _trace(learner: Learner, inputs: InputSpec) -> Any:
                 (example,),
                 input_names=["x"],
                 output_names=["column", "score", "scores"],
-                dynamic_shapes=({0: "batch"},),
+                dynamic_shapes=({0: torch.export.Dim("batch", max=_LARGEST_BATCH)},),
                 opset_version=_OPSET,
                 dynamo=True,
                 verbose=False,
@@ -118,8 +121,13 @@ def _trace(learner: Learner, inputs: InputSpec) -> Any:
     model = program.model_proto
     graph = model.graph
     # The exporter's notes hold stack traces, with the paths of this machine.
-    for item in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+    for item in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         del item.metadata_props[:]
+    # torch 2.6 leaves the example's batch size in the shapes, which are only hints.
+    del graph.value_info[:]
+    for value in (*graph.input, *graph.output):
+        value.type.tensor_type.shape.dim[0].dim_param = "batch"
+    check_export(model, example, learner.scores)
     return model
 
 

@@ -6,15 +6,18 @@ import numpy as np
 import pytest
 import torch
 
+from cl_lightning import UserError
 from cl_lightning.data import load_source
 from cl_lightning.export import export_onnx
 from cl_lightning.learners import SLDA, CoPE, Ensgendel, EnsgendelPlus, Reservoir
+from cl_lightning.runtime.onnx_check import check_export
 from cl_lightning.scenarios import Scenario
 from own_files import predicted, train
 from support import ROOT, fit
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 
+onnx = pytest.importorskip("onnx")
 runtime = pytest.importorskip("onnxruntime")
 pytest.importorskip("onnxscript")
 
@@ -62,6 +65,16 @@ def test_the_export_answers_as_the_learner_does_and_holds_no_exemplar(tmp_path, 
     stored += list(learner.memory.get(learner.memory.slots())[0]) if hasattr(learner, "memory") else []
     assert not any(exemplar.numpy().tobytes() in content for exemplar in stored)
     assert str(ROOT / "cl_lightning").encode() not in content
+
+
+@pytest.mark.parametrize(
+    ("batch", "factor", "problem"), [(3, 1, "does not run at other batch sizes"), ("n", 2, "other scores")]
+)
+def test_an_export_with_a_fixed_batch_or_other_scores_is_refused(batch, factor, problem):
+    graph = f"g (float[{batch}, 2] x) => (float[{batch}, 2] scores) {{ scores = Identity(x) }}"
+    model = onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 18]> ' + graph)
+    with pytest.raises(UserError, match=problem):
+        check_export(model, torch.zeros(3, 2), lambda x: factor * x)
 
 
 def test_a_table_is_exported_with_its_scaling_and_its_categories(cli):

@@ -32,7 +32,7 @@ class Preprocessing(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         floats = x.to(self._like.dtype)
-        return floats.div_(255) if x.dtype == torch.uint8 else floats
+        return floats / 255 if x.dtype == torch.uint8 else floats
 
 
 class Standardisation(Preprocessing):

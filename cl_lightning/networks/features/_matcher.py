@@ -50,7 +50,8 @@ class Matcher(nn.Module):
         # A column of ones lets the matrix product subtract the floor, which saves a pass over its result.
         vectors = F.pad(_even_contrast(whitened).to(dtype), (0, 1), value=1.0)
         filters = torch.cat([self.filters, -self.floor.expand(1, self.filters.shape[1])])
-        return (vectors @ filters.to(dtype)).relu_()
+        matches = vectors.flatten(0, -2) @ filters.to(dtype)  # as a matrix, or torch 2.6 cannot export it
+        return matches.relu_().reshape(*vectors.shape[:-1], filters.shape[1])
 
 
 def _whitening(centred: Tensor, components: int, damping: float) -> Tensor:
