@@ -3,9 +3,8 @@
 import json
 import logging
 import os
-import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,6 +14,7 @@ from torch import Tensor, nn
 from cl_lightning import __version__
 from cl_lightning.contract import InputSpec
 from cl_lightning.data.onnx_inputs import take_table
+from cl_lightning.data.tables._cells import has_contact
 from cl_lightning.errors import UserError
 from cl_lightning.learners import Learner
 from cl_lightning.runtime.files import atomic_file
@@ -22,7 +22,6 @@ from cl_lightning.runtime.onnx_check import check_export
 
 _OPSET = 18
 _FEW_CATEGORIES = 20
-_CONTACT = re.compile(r"\w@\w+\.\w|\d{3}[ .)-]+\d{4}|\d{9}")
 _SENTENCE_WORDS = 6
 _LARGEST_BATCH = 2**31 - 1  # torch 2.6 refuses a dimension without a bound
 
@@ -54,8 +53,7 @@ def onnx_model(learner: Learner, keep_text: Sequence[str] = ()) -> bytes:
     if inputs is None or not learner.classes:
         raise UserError("The learner has no labels yet. Train it before exporting.")
     for column in inputs.schema.get("columns", ()):
-        risky = _is_free_text(column.get("categories", ()), learner.samples_seen)
-        if risky and column["name"] not in keep_text:
+        if column["name"] not in keep_text and _is_free_text(column, learner.samples_seen):
             raise UserError(
                 f"The column {column['name']!r} looks like free text, names or contact details, and the "
                 "export would hold every value of it. Train a new run with the column in scenario.ignore. "
@@ -73,14 +71,15 @@ def onnx_model(learner: Learner, keep_text: Sequence[str] = ()) -> bytes:
     return model.SerializeToString()
 
 
-def _is_free_text(categories: Sequence[str], samples: int) -> bool:
-    """Whether a value holds a phone number or e-mail address, or there are many, and long or rare ones."""
-    if any(map(_CONTACT.search, categories)):
+def _is_free_text(column: Mapping[str, Any], samples: int) -> bool:
+    """Whether the categories are many sentences, hold a phone number or e-mail address, or hardly repeat."""
+    values = column.get("categories", ())
+    many = len(values) > _FEW_CATEGORIES
+    if many and 2 * sum(len(text.split()) >= _SENTENCE_WORDS for text in values) > len(values):
         return True
-    sentences = sum(len(text.split()) >= _SENTENCE_WORDS for text in categories)
-    return len(categories) > _FEW_CATEGORIES and (
-        2 * len(categories) > samples or 2 * sentences > len(categories)
-    )
+    # The codes in a column of scenario.categorical may look like anything.
+    looks_personal = any(map(has_contact, values)) or (many and 2 * len(values) > samples)
+    return looks_personal and not column.get("declared")
 
 
 class _Prediction(nn.Module):

@@ -1,12 +1,14 @@
 import json
 import warnings
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 
-from cl_lightning import UserError
+from cl_lightning import UserError, export
 from cl_lightning.data import load_source
 from cl_lightning.export import export_onnx
 from cl_lightning.learners import SLDA, CoPE, Ensgendel, EnsgendelPlus, Reservoir
@@ -98,3 +100,26 @@ def test_a_table_is_exported_with_its_scaling_and_its_categories(cli):
     assert list(labels[:2]) == ["red False", "grün True"]
     assert list(scores) == pytest.approx([float(row["score"]) for row in ours], abs=1e-4)
     assert json.loads(session.get_modelmeta().custom_metadata_map["x_columns"]) == ["size"]
+
+
+@pytest.mark.parametrize(
+    ("values", "declared", "refused"),
+    [
+        (["none", "rang Ann on +44 20 7946 0958"], False, True),
+        ([f"the customer rang about invoice {n} again" for n in range(21)], True, True),
+        ([f"Ann {letter}" for letter in "abcdefghijklmnopqrstuvwxyz"], False, True),
+        ([f"Ann {letter}" for letter in "abcdefghijklmnopqrstuvwxyz"], True, False),
+        (["agree", "neither agree nor disagree with this"], False, False),
+    ],
+)
+def test_categories_that_are_free_text_do_not_go_into_an_export(monkeypatch, values, declared, refused):
+    """The first release took any column of text for categories."""
+    column = {"name": "notes", "categories": values, "declared": declared}
+    learner = SimpleNamespace(
+        inputs=SimpleNamespace(schema={"columns": [column]}), classes=["a"], samples_seen=40
+    )
+    monkeypatch.setattr(export, "_trace", Mock(side_effect=InterruptedError))
+    with pytest.raises(UserError, match="'notes' looks like") if refused else pytest.raises(InterruptedError):
+        export_onnx(learner, "model.onnx")
+    with pytest.raises(InterruptedError):
+        export_onnx(learner, "model.onnx", keep_text=["notes"])

@@ -30,6 +30,15 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
         "--decimal", choices=("auto", "point", "comma"), default="auto", help="a table's decimal mark"
     )
     parser.add_argument("--encoding", help="a table's text encoding, such as cp1251, unless it is Unicode")
+    parser.add_argument(
+        "--header", type=_flag, metavar="true|false", help="whether a table's first row names its columns"
+    )
+
+
+def _flag(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError(f"it must be true or false; got {text!r}")
+    return text.lower() == "true"
 
 
 def open_model(options: argparse.Namespace) -> Run:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from cl_lightning.cli._model import add_reading_options, open_model, parser_for
 from cl_lightning.reporting.summary import describe_scores, summarise
 
-_OPTIONS = ("labels", "split", "data_dir", "label_column", "skip_bad", "decimal", "encoding")
+_OPTIONS = ("labels", "split", "data_dir", "label_column", "skip_bad", "decimal", "encoding", "header")
 
 
 def main(arguments: Sequence[str]) -> None:

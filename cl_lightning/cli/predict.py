@@ -24,7 +24,13 @@ def main(arguments: Sequence[str]) -> None:
     learned = [run.config["scenario"].get(key) for key in ("path", "test")]
     output = output_path(options.output, [source, *learned]) if options.output else None
     rows = run._rows(
-        source, options.top, options.unknown, options.skip_bad, options.decimal, options.encoding
+        source,
+        options.top,
+        options.unknown,
+        options.skip_bad,
+        options.decimal,
+        options.encoding,
+        options.header,
     )
     write_rows(rows, output)
 

@@ -57,7 +57,7 @@ def build_scenario(config: Config) -> Scenario:
     if only_edits_labels(config):
         raise UserError(
             "This run only renamed or removed labels, and has no data of its own. "
-            "Use it with predict, export or init_from."
+            "Use it with predict, export or init_from, or give evaluate a labelled file."
         )
     shared = {key: config[key] for key in ("seed", "data_dir")}
     return construct(_target(config, "scenario", Scenario), "scenario", config["scenario"], **shared)

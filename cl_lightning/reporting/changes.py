@@ -7,7 +7,7 @@ from typing import Any
 from cl_lightning.reporting.text import aligned, counted, percent, printable, some
 
 _MAX_LISTED = 20
-_MAX_COLUMNS = 8
+_MAX_COLUMNS = 6
 
 
 def data_rows(data: dict[str, Any]) -> list[tuple[str, str]]:
@@ -21,8 +21,9 @@ def data_rows(data: dict[str, Any]) -> list[tuple[str, str]]:
     rows.append(("labels", some(data["labels"])))
     if data["tasks"]:
         rows.append(("tasks", some(data["tasks"])))
-    rows += [(kind, some(names, _MAX_COLUMNS)) for kind, names in data.get("columns", {}).items() if names]
-    if (features := data["features"]) is not None and not (features == "auto" and data.get("columns")):
+    columns = data.get("columns", {})
+    rows += _under("columns", [f"{kind}: {some(names, _MAX_COLUMNS)}" for kind, names in columns.items()])
+    if (features := data["features"]) is not None and not (features == "auto" and columns):
         name = features.get("name", features.get("_target_")) if isinstance(features, dict) else features
         rows.append(("features", "none that are pretrained" if name == "auto" else name))
     return rows
@@ -40,12 +41,16 @@ def what_changed(changes: dict[str, Any]) -> str:
         revisions = [_revision(pair) for pair in changes["uncovered"]] or ["none found"]
         if len(revisions) > _MAX_LISTED:
             revisions[_MAX_LISTED:] = [f"and {len(revisions) - _MAX_LISTED:,} more; see events.jsonl"]
-        rows += [("" if place else "revised labels", text) for place, text in enumerate(revisions)]
+        rows += _under("revised labels", revisions)
         rows += _held_out_rows(changes)
     since = Path(changes["since"])
     with suppress(ValueError):
         since = since.relative_to(Path.cwd())
     return f"What changed since {printable(str(since))}\n{aligned(rows, indent='  ')}"
+
+
+def _under(heading: str, lines: list[str]) -> list[tuple[str, str]]:
+    return [("" if place else heading, line) for place, line in enumerate(lines)]
 
 
 def _held_out_rows(changes: dict[str, Any]) -> list[tuple[str, str]]:

@@ -16,28 +16,31 @@ from cl_lightning.data.folder import ImageTree
 from cl_lightning.data.images import IMAGE_SUFFIXES, UnreadableImage, in_workers, read_image
 from cl_lightning.data.intake import BadSamples
 from cl_lightning.data.table import read_rows
+from cl_lightning.data.tables import TABLE_SUFFIXES
 from cl_lightning.errors import UserError
+from cl_lightning.evaluation.by_label import score_labels
 from cl_lightning.evaluation.held_out import read_held_out
 from cl_lightning.learners import Learner
 from cl_lightning.reporting import RunFolder
-from cl_lightning.scenarios import FolderScenario, TableScenario
-from cl_lightning.scenarios.folder import image_shape_of
+from cl_lightning.scenarios._labelled import read_labelled
+from cl_lightning.scenarios.folder import image_shape_of, white_of
 from cl_lightning.scenarios.table import table_schema_of
 
 _Batches = Iterable[tuple[Sequence[Any], Any]]
 _BATCH = 64
-_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 _MAX_CALIBRATION_SAMPLES = 2_000
 
 
 def read_inputs(
-    learner: Learner, source: Path, decimal: str, encoding: str | None, bad: BadSamples
+    learner: Learner, source: Path, bad: BadSamples, **table_options: Any
 ) -> tuple[str, _Batches]:
     """Whether a sample is a "row" or a "file", and batches of the samples' names and inputs."""
-    assert learner.inputs is not None
-    if _is_table(source, learner):
-        return "row", read_rows(source, table_schema_of(learner.inputs), decimal, encoding, bad)
-    return "file", _read_images(source, image_shape_of(learner.inputs), bad)
+    inputs = learner.inputs
+    assert inputs is not None
+    is_image = source.is_dir() or source.suffix.lower() in IMAGE_SUFFIXES
+    if not is_image and ("columns" in inputs.schema or source.suffix.lower() in TABLE_SUFFIXES):
+        return "row", read_rows(source, table_schema_of(inputs), bad=bad, **table_options)
+    return "file", _read_images(source, image_shape_of(inputs), white_of(inputs), bad)
 
 
 def answer_rows(
@@ -68,28 +71,26 @@ def answer_rows(
     return chain([header], first, rows)
 
 
-def answers_and_truth(
-    learner: Learner, source: Path, label: str | None, skip_bad: bool, **table_options: Any
-) -> tuple[list[Any], list[Any]]:
-    """For a labelled table or folder. Of a folder with training and test images, the test images count."""
-    options: dict[str, Any] = {"holdout": 0, "skip_bad": skip_bad}
-    scenario = (
-        TableScenario(source, label=label, **table_options, **options)
-        if _is_table(source, learner)
-        else FolderScenario(source, **options)
-    )
-    inputs = learner.inputs
-    learner.meet(scenario)
-    learner.inputs, curriculum = inputs, scenario.curriculum
+def score_on(
+    learner: Learner, data: Any, column: str | None, bad: BadSamples, **table_options: Any
+) -> dict[str, Any]:
+    """The learner's score, label by label, on a DataFrame or the Path of a labelled table or folder."""
+    inputs, known = learner.inputs, set(map(str, learner.classes))
     assert inputs is not None
-    samples = curriculum.source.test or curriculum.source.train
-    rows, answers = np.arange(len(samples.subclasses)), []
-    for x in samples.read_ahead(rows[start : start + _BATCH] for start in range(0, len(rows), _BATCH)):
-        for place, column in enumerate(inputs.schema.get("columns", ())):
-            if "categories" in column:  # as in predict, a category that was never learned is missing
-                x[x[:, place] >= len(column["categories"]), place] = torch.nan
+    batches: Iterable[tuple[Any, list[Any]]]
+    if isinstance(data, Path):
+        batches = read_labelled(data, inputs, known, label=column, bad=bad, **table_options)
+    else:
+        batches = [(data, _labels_in(data, column or inputs.schema.get("label", "label")))]
+    truth, answers = [], []
+    for x, labels in batches:
+        truth += labels
         answers += learner.predict(x)
-    return answers, [curriculum.final_labels[key] for key in samples.subclasses.tolist()]
+    bad.report()
+    if not truth:
+        raise UserError("There is no labelled sample to score. Give data that have some.")
+    scores = score_labels(truth, answers)
+    return {**scores, "unlearned_labels": [label for label in scores["labels"] if label not in known]}
 
 
 def kept_scores(run: RunFolder, config: Config) -> Tensor | None:
@@ -111,18 +112,19 @@ def scenario_scores(learner: Learner, config: Config) -> Tensor:
     return learner.scores(samples.read(rows) if len(rows) else []).amax(1)
 
 
-def _is_table(source: Path, learner: Learner) -> bool:
-    if source.is_dir() or source.suffix.lower() in IMAGE_SUFFIXES:
-        return False
-    return bool(learner.inputs and "columns" in learner.inputs.schema) or (
-        source.suffix.lower() in _TABLE_SUFFIXES
-    )
+def _labels_in(frame: Any, column: str) -> list[Any]:
+    if column not in frame or frame[column].isna().any():
+        raise UserError(f"Each row of the DataFrame needs a label in {column!r}, or in label_column.")
+    return [
+        int(label) if isinstance(label, float) and label.is_integer() else label
+        for label in frame[column].tolist()
+    ]
 
 
-def _read_images(source: Path, shape: tuple[int, ...], bad: BadSamples) -> _Batches:
+def _read_images(source: Path, shape: tuple[int, ...], white: int | None, bad: BadSamples) -> _Batches:
     tree = ImageTree(source) if source.is_dir() else None
     paths, again = tee([str(source)] if tree is None else (os.path.join(source, *parts) for parts in tree))
-    decoded = zip(paths, in_workers(lambda path: read_image(path, shape), again, None), strict=True)
+    decoded = zip(paths, in_workers(lambda path: read_image(path, shape, white), again, None), strict=True)
     found = False
     while batch := list(islice(decoded, _BATCH)):
         found = True

@@ -141,6 +141,7 @@ class Run(os.PathLike[str]):
         skip_bad: bool = False,
         decimal: str = "auto",
         encoding: str | None = None,
+        header: bool | None = None,
     ) -> dict[str, Any]:
         """Score the latest checkpoint. It only reads, so the run may still be going.
 
@@ -154,26 +155,21 @@ class Run(os.PathLike[str]):
             skip_bad: Whether to skip and count bad rows and images, in place of refusing them.
             decimal: A table's decimal mark: "point", "comma" or "auto".
             encoding: A table's encoding, unless it is Unicode.
+            header: Whether a table's first row names its columns; by default as in training.
         """
         if data is None:
-            if label_column or skip_bad or encoding or decimal != "auto":
+            if label_column or skip_bad or encoding or decimal != "auto" or header is not None:
                 raise UserError("The options for reading a file need that file. Give it after the run.")
             return self._evaluate_scenario(labels, split, data_dir)
         if labels or split or data_dir:
             raise UserError("labels, split and data_dir apply to the run's own data. Leave them out.")
-        source = None if hasattr(data, "iloc") else _existing(data)
+        source = data if hasattr(data, "iloc") else _existing(data)
 
-        from cl_lightning.evaluation.by_label import score_labels
-        from cl_lightning.runs._answers import answers_and_truth
+        from cl_lightning.data.intake import BadSamples
+        from cl_lightning.runs._answers import score_on
 
-        learner = self._load()
-        if source is None:
-            answers, truth = learner.predict(data), _labels_in(data, label_column, learner)
-        else:
-            options = {"decimal": decimal, "encoding": encoding}
-            answers, truth = answers_and_truth(learner, source, label_column, skip_bad, **options)
-        scores, known = score_labels(truth, answers), set(map(str, learner.classes))
-        return {**scores, "unlearned_labels": [label for label in scores["labels"] if label not in known]}
+        bad, options = BadSamples(skip_bad, "--skip-bad"), _table_options(decimal, encoding, header)
+        return score_on(self._cached("predict"), source, label_column, bad, **options)
 
     @_keeping_warning_filters()
     def predict(
@@ -185,6 +181,7 @@ class Run(os.PathLike[str]):
         skip_bad: bool = False,
         decimal: str = "auto",
         encoding: str | None = None,
+        header: bool | None = None,
     ) -> "pd.DataFrame":
         """The `row` or `file`, `label` and `score` of each sample, in the order of the input.
 
@@ -196,12 +193,13 @@ class Run(os.PathLike[str]):
             skip_bad: Whether to skip and count bad rows and images, in place of refusing them.
             decimal: A table's decimal mark: "point", "comma" or "auto".
             encoding: A table's encoding, unless it is Unicode.
+            header: Whether a table's first row names its columns; by default as in training.
         """
         import pandas as pd
 
-        header, *rows = self._rows(data, top, unknown, skip_bad, decimal, encoding)
-        frame = pd.DataFrame(rows, data.index if hasattr(data, "iloc") else None, header, dtype=object)
-        numbers = [name for name in header if name == "row" or name.startswith("score")]
+        names, *rows = self._rows(data, top, unknown, skip_bad, decimal, encoding, header)
+        frame = pd.DataFrame(rows, data.index if hasattr(data, "iloc") else None, names, dtype=object)
+        numbers = [name for name in names if name == "row" or name.startswith("score")]
         return frame.astype({name: int if name == "row" else float for name in numbers})
 
     @_keeping_warning_filters()
@@ -243,11 +241,18 @@ class Run(os.PathLike[str]):
         return run
 
     def _rows(
-        self, data: Any, top: int, unknown: float | None, skip_bad: bool, decimal: str, encoding: str | None
+        self,
+        data: Any,
+        top: int,
+        unknown: float | None,
+        skip_bad: bool,
+        decimal: str,
+        encoding: str | None,
+        header: bool | None = None,
     ) -> Iterator[list[Any]]:
         """The header and rows of `predict`, as they come: a file may be larger than the memory."""
         check_count("--top", top, at_least=1)
-        check_choice("decimal", decimal, ("auto", "point", "comma"))
+        options = _table_options(decimal, encoding, header)
         source = _existing(data) if isinstance(data, str | os.PathLike) else None
 
         from cl_lightning.data.intake import BadSamples
@@ -258,9 +263,7 @@ class Run(os.PathLike[str]):
         if source is None:
             yield from answer_rows(learner, "row", [(range(1, len(data) + 1), data)], top, threshold)
         else:
-            yield from answer_rows(
-                learner, *read_inputs(learner, source, decimal, encoding, bad), top, threshold
-            )
+            yield from answer_rows(learner, *read_inputs(learner, source, bad, **options), top, threshold)
         bad.report()
 
     def _checked_config(self, *sections: str) -> Config:
@@ -315,18 +318,18 @@ class Run(os.PathLike[str]):
         return {**names_of(config), **_build.build_evaluator(config).evaluate(learner, scenario)}
 
 
+def _table_options(decimal: str, encoding: str | None, header: bool | None) -> dict[str, Any]:
+    check_choice("decimal", decimal, ("auto", "point", "comma"))
+    return {
+        "decimal": decimal,
+        "encoding": encoding,
+        "header": check_choice("header", header, (None, True, False)),
+    }
+
+
 def _existing(data: Any) -> Path:
     if not isinstance(data, str | os.PathLike):
         raise UserError(f"Give the path of a table or a folder, or a DataFrame; got a {type(data).__name__}.")
     if not (source := Path(data).expanduser()).exists():
         raise UserError(f"There is no {source}. Give an image, a folder of images, or a table.")
     return source
-
-
-def _labels_in(frame: "pd.DataFrame", column: str | None, learner: "Learner") -> list[Any]:
-    from cl_lightning.contract import as_label
-
-    column = column or (learner.inputs.schema if learner.inputs else {}).get("label", "label")
-    if column not in frame or frame.empty or frame[column].isna().any():
-        raise UserError(f"The DataFrame needs rows, each with a label in {column!r}. See label_column.")
-    return [str(label) if isinstance(label, bool) else as_label(label) for label in frame[column].tolist()]

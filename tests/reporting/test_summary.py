@@ -48,3 +48,10 @@ def test_a_revision_says_what_was_done(counts, sentence):
     )
     pair = {"old": "ship", "new": "frog", **counts}
     assert f"the learner {sentence}\n" in what_changed({**nothing, "since": "mon", "uncovered": [pair]})
+
+
+def test_the_summary_says_how_the_columns_were_read():
+    write_clusters("data.csv", {"a": "A", "b": "B"})
+    pd.read_csv("data.csv").assign(colour=["red", "blue"] * 50).to_csv("data.csv", index=False)
+    summary = " ".join(Run.train(*TABLE, "scenario.ignore=[z]").summary().split())
+    assert "columns label: label numbers: w, x, y categories: colour" in summary

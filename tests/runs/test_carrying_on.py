@@ -137,7 +137,7 @@ def test_mistakes_are_refused_before_training(cli):
         "init_from=images scenario.path=photos scenario.image_size=16": "knows images of shape [1, 8, 8]",
         "init_from=mon": "scenario.path must be set",
         "init_from=mon remove=[a]": "no label 'a'",
-        "init_from=mon rename={A:B}": "which exists",
+        "init_from=mon rename={A:B}": "would merge two labels",
         "init_from=mon rename=A": "Write rename=",
         "init_from=mon scenario.path=mon.csv max_drop=0.1": "needs held-out samples",
         "init_from=images scenario.path=photos max_drop=2": "0.02 for two points",

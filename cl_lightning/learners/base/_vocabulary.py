@@ -33,8 +33,8 @@ class Vocabulary:
                 raise UserError(f'Cannot rename {label!r} to nothing, which means "unknown". Give it a name.')
             if labels.count(new) > 1:
                 raise UserError(
-                    f"Cannot rename {label!r} to {new!r}, which exists. To merge them, remove {label!r} "
-                    f"and train on its samples as {new!r}."
+                    f"Cannot rename {label!r} to {new!r}, as that would merge two labels, which this learner "
+                    f"keeps apart. Remove {label!r}, and train on its samples as {new!r}."
                 )
         self.labels, self.index = labels, Vocabulary(labels).index
 

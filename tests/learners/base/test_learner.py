@@ -199,7 +199,7 @@ def test_labels_can_be_renamed_and_removed():
     assert len(learner.memory) == 120
     with pytest.raises(UserError, match="no label 'b'"):
         learner.remove_label("b")
-    with pytest.raises(UserError, match="which exists"):
+    with pytest.raises(UserError, match="would merge two labels"):
         learner.rename_labels({1: "c"})
 
 
