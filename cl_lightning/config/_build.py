@@ -20,7 +20,7 @@ from cl_lightning.contract import InputSpec
 from cl_lightning.errors import UserError, suggestion
 from cl_lightning.evaluation import Evaluator
 from cl_lightning.learners import Learner, NetworkLearner
-from cl_lightning.networks.backbones import choose_backbone
+from cl_lightning.networks.backbones import choose_backbone, read_backbone, reads_images
 from cl_lightning.reporting import RunFolder
 from cl_lightning.runtime.checkpoints import read_checkpoint
 from cl_lightning.runtime.hardware import has_native_bf16
@@ -112,11 +112,11 @@ def build_trainer(config: Config, folder: Path, callbacks: list[Callback]) -> Tr
 
 
 def choose_precision(learner: Learner, inputs: InputSpec, device: torch.device) -> str:
-    """bfloat16 for the ResNet where the hardware has it. An MLP at batch 10 would only pay for the casts."""
+    """bfloat16 for ResNets and timm models where the hardware has it. An MLP would only pay for the casts."""
     settings = learner.settings() if isinstance(learner, NetworkLearner) else {}
     network = None if getattr(learner, "frozen_encoder", None) else settings.get("network")
-    is_resnet = isinstance(network, str) and choose_backbone(network, inputs.shape) == "resnet18"
-    return "bf16-mixed" if is_resnet and has_native_bf16(device) else "32-true"
+    is_large = network is not None and reads_images(choose_backbone(read_backbone(network)[0], inputs.shape))
+    return "bf16-mixed" if is_large and has_native_bf16(device) else "32-true"
 
 
 def _target(config: Config, section: str, base: type) -> type:

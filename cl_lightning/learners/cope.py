@@ -12,6 +12,7 @@ from cl_lightning.learners.base import Step
 from cl_lightning.learners.ppp import MIN_TEMPERATURE, loss_and_gradient, ppp_loss
 from cl_lightning.learners.replay import ReplayLearner
 from cl_lightning.memory import ClassBalancedMemory
+from cl_lightning.networks.backbones import reads_images
 
 
 def move_prototypes(prototypes: Tensor, embeddings: Tensor, y: Tensor, momentum: float) -> Tensor:
@@ -33,7 +34,7 @@ class CoPE(ReplayLearner):
     Args:
         momentum: How much of a prototype survives each batch (the paper's alpha).
         temperature: The softmax temperature of the loss (tau).
-        embedding_size: By default 100 for the MLP and 256 for the ResNet. A network of your own has its own.
+        embedding_size: By default 100 for the MLP and 256 for others. A network of your own has its own.
         pseudo_prototypes: Whether the batch's other embeddings stand in for their class in the loss.
         attractor: Whether the loss pulls samples towards their own class.
         repellor: Whether the loss pushes samples away from the batch's other classes.
@@ -67,7 +68,7 @@ class CoPE(ReplayLearner):
             raise UserError("attractor and repellor are both off, which leaves no loss. Turn one on.")
 
     def fixed_output_size(self, backbone: str | None) -> int:
-        return self.embedding_size or (256 if backbone == "resnet18" else 100)
+        return self.embedding_size or (256 if reads_images(backbone) else 100)
 
     def build(self, inputs: InputSpec) -> None:
         super().build(inputs)

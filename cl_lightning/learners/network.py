@@ -10,14 +10,14 @@ from torch.nn import functional as F
 
 from cl_lightning.contract import InputSpec, Label
 from cl_lightning.data.intake import warn
-from cl_lightning.errors import UserError, check_choice, check_count, check_flag, check_number
+from cl_lightning.errors import UserError, check_count, check_flag, check_number
 from cl_lightning.learners._descent import Descent, inherits
 from cl_lightning.learners._optimizers import Optimization, Recipe
 from cl_lightning.learners._sizes import check_sizes
 from cl_lightning.learners.base import Learner, Step
 from cl_lightning.networks.augmentation import Augmentation
 from cl_lightning.networks.averaging import MovingAverage
-from cl_lightning.networks.backbones import build_backbone, choose_backbone
+from cl_lightning.networks.backbones import build_backbone, choose_backbone, read_backbone, reads_images
 from cl_lightning.networks.encoding import FrozenEncoder
 from cl_lightning.networks.features import FeatureSpec
 from cl_lightning.networks.growing import resize_output_layer
@@ -33,7 +33,10 @@ class NetworkLearner(Learner):
     """A network with one output for each class, and an optimiser. Subclasses write `learn`.
 
     Args:
-        network: "auto", "mlp", "resnet18", or a module from preprocessed inputs to `[batch, outputs]`.
+        network: "auto", "mlp", "resnet18" (20 base channels), "resnet18_full" (64), or a module from
+            preprocessed inputs to `[batch, outputs]`. "timm:MODEL" trains all of a pretrained model, behind
+            its own normalisation and input size; lower `lr` for it. `{"name": "timm:MODEL", "side": 64,
+            "weights": PATH}` sets another input size, or takes the weights from a file.
         features: A frozen map in front of the network, such as "timm:resnet18.a1_in1k"; see
             `build_features`. Each sample passes it once: the `x` of `learn` and `forward`, and so the
             exemplars, are then features. "auto" is random filters for colour or large images, else none.
@@ -60,7 +63,7 @@ class NetworkLearner(Learner):
     def __init__(
         self,
         *,
-        network: str | nn.Module = "auto",
+        network: str | Mapping[str, Any] | nn.Module = "auto",
         features: FeatureSpec | None = None,
         hidden_sizes: Sequence[int] = (400, 400),
         lr: float = 0.05,
@@ -80,7 +83,7 @@ class NetworkLearner(Learner):
         if isinstance(network, nn.Module):
             self.network, self._backbone = network, None
         else:
-            self._backbone = check_choice("network", network, ("auto", "mlp", "resnet18"))
+            self._backbone, self._backbone_options = read_backbone(network)
         self.hidden_sizes = [] if hidden_sizes in ([], ()) else check_sizes("hidden_sizes", hidden_sizes)
         self.lr = check_number("lr", lr, above=0)
         self._optimization = Optimization(optimizer, weight_decay, optimizer_momentum, scheduler)
@@ -100,6 +103,7 @@ class NetworkLearner(Learner):
         self._compile = check_flag("compile", compile)
         self._descent: Descent | None = None
         self._class_capacity = self._built_capacity = 1
+        self._loading = False
 
     # For subclasses to call.
 
@@ -165,7 +169,14 @@ class NetworkLearner(Learner):
         if self._backbone is not None:
             self._backbone = choose_backbone(self._backbone, inputs.shape)
             size = self.fixed_output_size(self._backbone) or self._class_capacity
-            self.network = build_backbone(self._backbone, inputs.shape, size, self.hidden_sizes)
+            self.network = build_backbone(
+                self._backbone,
+                inputs.shape,
+                size,
+                self.hidden_sizes,
+                not self._loading,
+                **self._backbone_options,
+            )
         self._sample_shape, self._built_capacity = inputs.shape, self._class_capacity
         self.output_size = self._try_out(self.network).shape[1]
         if self.ema_decay:
@@ -215,14 +226,14 @@ class NetworkLearner(Learner):
         needs_images = self.augment is not None and getattr(self.augment, "needs_images", True)
         if spec == "auto":  # in place of a ResNet, which little data cannot train
             needs_convolutions = choose_backbone("auto", inputs.shape) == "resnet18"
-            chose_a_network = needs_images or self._backbone in ("resnet18", None)
+            chose_a_network = needs_images or self._backbone is None or reads_images(self._backbone)
             spec = "random_filters" if needs_convolutions and not chose_a_network else None
         if spec is None:
             return super()._build_preprocessing(inputs)
-        if needs_images or self._backbone == "resnet18":
+        if needs_images or reads_images(self._backbone):
             raise UserError(
-                "augment and network=resnet18 work on images, and with features the network sees none. "
-                "Set features to null, or leave those out."
+                "augment, the ResNets and timm networks work on images, and with features the network sees "
+                "none. Set features to null, or leave those out."
             )
         self.frozen_encoder = FrozenEncoder(spec, inputs)
         self.preprocess = Standardisation(self.frozen_encoder.features.size, pooled=True)
@@ -272,6 +283,7 @@ class NetworkLearner(Learner):
 
     def _grow_to(self, state: Mapping[str, Any]) -> None:
         self._class_capacity = state["built_for"]  # so that `build` sees the size that it saw then
+        self._loading = state["inputs"] is not None  # then the checkpoint has the weights
         super()._grow_to({**state, "labels": []})
         if self.inputs is not None:
             self._resize_outputs(state["output_size"])

@@ -1,13 +1,18 @@
-"""The two networks of the CoPE benchmarks, and the choice between them."""
+"""The networks that can be chosen by name, and the choice between them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from cl_lightning.errors import UserError
+from cl_lightning.errors import UserError, check_choice
+from cl_lightning.networks.features.frozen import Pretrained
+
+_TIMM = "timm:"
+_RESNET_WIDTHS = {"resnet18": 20, "resnet18_full": 64}
 
 
 class MLP(nn.Sequential):
@@ -24,7 +29,7 @@ class MLP(nn.Sequential):
 
 
 class SlimResNet18(nn.Module):
-    """ResNet-18 with 20 base channels in place of 64, a 3x3 stem and no max-pooling."""
+    """ResNet-18 for small images, with a 3x3 stem and no max-pooling. Its full `width` is 64 channels."""
 
     def __init__(self, input_channels: int, output_size: int, width: int = 20) -> None:
         super().__init__()
@@ -60,12 +65,46 @@ def _normalised_convolution(inputs: int, outputs: int, kernel: int, stride: int 
     return [nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs)]
 
 
+class _Unfrozen(Pretrained):
+    """A timm model behind its own normalisation and input size, with all of its weights trainable."""
+
+    def __init__(self, input_shape: Sequence[int], model: str, fetch: bool, **options: Any) -> None:
+        super().__init__(input_shape, model, **options)
+        if fetch:
+            self._fetch()
+        self._source = None
+        self.requires_grad_().train()
+
+    def train(self, mode: bool = True) -> "_Unfrozen":
+        return nn.Module.train(self, mode)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self._features(x.reshape(-1, *self._shape))  # not in chunks: batch norm sees the whole batch
+
+
+def read_backbone(spec: Any) -> tuple[str, dict[str, Any]]:
+    """The name and the options in a learner's `network`: a name, or a mapping with a timm name."""
+    options = dict(spec) if isinstance(spec, Mapping) else {"name": spec}
+    name = options.pop("name", None)
+    if not str(name).startswith(_TIMM):
+        return check_choice("network", spec, ("auto", "mlp", *_RESNET_WIDTHS, f"{_TIMM}MODEL")), {}
+    for option in options:
+        check_choice("An option of a timm network", option, ("side", "weights"))
+    return name, options
+
+
+def reads_images(name: str | None) -> bool:
+    """Whether `name` is that of a network for images alone."""
+    return name is not None and (name in _RESNET_WIDTHS or name.startswith(_TIMM))
+
+
 def choose_backbone(name: str, input_shape: Sequence[int]) -> str:
     """What "auto" means: the ResNet for colour images and those of 32 pixels a side or more, else the MLP."""
     is_image = len(input_shape) == 3
-    if name == "resnet18" and not (is_image and max(input_shape[1:]) > 8):
+    if reads_images(name) and not (is_image and (name.startswith(_TIMM) or max(input_shape[1:]) > 8)):
+        size = " of more than 8 pixels a side" if name in _RESNET_WIDTHS else ""
         raise UserError(
-            "network=resnet18 needs images [channels, height, width] of more than 8 pixels a side, "
+            f"network={name} needs images [channels, height, width]{size}, "
             f"and the inputs are {list(input_shape)}. Use network=mlp."
         )
     if name != "auto":
@@ -76,8 +115,18 @@ def choose_backbone(name: str, input_shape: Sequence[int]) -> str:
 
 
 def build_backbone(
-    name: str, input_shape: Sequence[int], output_size: int, hidden_sizes: Sequence[int]
+    name: str,
+    input_shape: Sequence[int],
+    output_size: int,
+    hidden_sizes: Sequence[int],
+    fetch: bool = True,
+    **options: Any,
 ) -> nn.Module:
-    if choose_backbone(name, input_shape) == "resnet18":
-        return SlimResNet18(input_shape[0], output_size)
+    """Without `fetch`, a timm model's weights stay random, for a checkpoint to fill."""
+    name = choose_backbone(name, input_shape)
+    if name.startswith(_TIMM):
+        body = _Unfrozen(input_shape, name.removeprefix(_TIMM), fetch, **options)
+        return nn.Sequential(body, nn.Linear(body.size, output_size))
+    if name in _RESNET_WIDTHS:
+        return SlimResNet18(input_shape[0], output_size, _RESNET_WIDTHS[name])
     return MLP(math.prod(input_shape), output_size, hidden_sizes)

@@ -1,6 +1,6 @@
 """Modules whose size is known only once the stream, or a checkpoint, says so."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -64,3 +64,10 @@ def resize_output_layer(network: nn.Module, rows: int, run: Callable[[], Tensor]
         setattr(layer, name, parameter)
     layer.out_features = width
     return False
+
+
+def padded(tensor: Tensor, shape: Sequence[int]) -> Tensor:
+    """`tensor` in the first corner of a larger one, whose other entries are zero."""
+    larger = tensor.new_zeros(shape)
+    larger[tuple(map(slice, tensor.shape))] = tensor
+    return larger

@@ -15,6 +15,14 @@ from cl_lightning.scenarios.task import TaskPlan
 
 
 class _BuiltInScenario(Scenario):
+    """A scenario over one source.
+
+    Args:
+        source: digits, mnist, fashion_mnist, cifar10, cifar100, gauss, or a `Source` of your own.
+        data_dir: Where the source's files are; by default `$CL_LIGHTNING_DATA`, or `~/.cache/cl_lightning`.
+        download: Whether to fetch the files if they are missing.
+    """
+
     def __init__(
         self,
         source: str | Source,
@@ -44,7 +52,6 @@ class SplitScenario(_BuiltInScenario):
     """The source's classes, a few at a time. With `paradigm="domain"` a label is a place within the task.
 
     Args:
-        source: digits, mnist, fashion_mnist, cifar10, cifar100, gauss, or a `Source` of your own.
         classes_per_task: The number of classes in a task; the last may have fewer.
         num_tasks: The number of tasks, which then decides in place of `classes_per_task`. If the classes do
             not divide evenly, the earlier tasks get one more.
@@ -74,7 +81,13 @@ class SplitScenario(_BuiltInScenario):
 
 
 class ImbalancedScenario(SplitScenario):
-    """The stream S(Ti): task `long_task` (from 1) has `long_size` samples, and the others `short_size`."""
+    """A split in which one task is much longer than the others: the stream S(Ti) of CoPE's paper.
+
+    Args:
+        long_task: Which task is the long one, counted from 1.
+        long_size: The number of samples in that task.
+        short_size: The number of samples in each other task.
+    """
 
     def __init__(
         self, source: str | Source, *, long_task: int = 1, long_size: int, short_size: int, **options: Any
@@ -99,7 +112,6 @@ class CustomScenario(_BuiltInScenario):
     """Any list of tasks. A subclass that returns under another label is concept drift.
 
     Args:
-        source: As for `SplitScenario`.
         tasks: For each task, the label of each of its subclasses: `[{1: 0, 7: 1}, {9: 1, 7: 0}]`.
         shares: For each task, the part of it that some subclasses make up: `[{}, {7: 0.1}]`.
         samples_per_subclass: Size each task by its number of subclasses, in place of `samples_per_task`.

@@ -22,7 +22,6 @@ class PermutedScenario(_BuiltInScenario):
     "task": then each task has labels of its own.
 
     Args:
-        source: As for `SplitScenario`.
         num_tasks: The number of permutations.
     """
 

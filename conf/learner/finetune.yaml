@@ -3,3 +3,6 @@ defaults:
   - _self_
 
 _target_: cl_lightning.learners.Finetune
+
+_tuned_:
+  permuted_mnist: {lr: 0.2}  # as in Buzzega et al. (2020)

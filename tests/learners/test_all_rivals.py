@@ -2,7 +2,23 @@ import pytest
 import torch
 
 from cl_lightning import UserError
-from cl_lightning.learners import CNDPM, CURL, GDM, GEM, GSS, MIR, CloGAN, ICaRL, Learner
+from cl_lightning.learners import (
+    AGEM,
+    CNDPM,
+    CURL,
+    EWC,
+    GDM,
+    GEM,
+    GSS,
+    MIR,
+    SI,
+    CloGAN,
+    DERpp,
+    GDumb,
+    ICaRL,
+    Learner,
+    LwF,
+)
 from cl_lightning.runtime import Checkpointer
 from cl_lightning.scenarios import Scenario
 from support import blobs, fit, inputs_of
@@ -12,6 +28,8 @@ QUICK = {
     ICaRL: {"hidden_sizes": [8]},
     GEM: {"hidden_sizes": [8]},
     GSS: {"hidden_sizes": [8]},
+    **{kind: {"hidden_sizes": [8]} for kind in (AGEM, DERpp, EWC, LwF, SI)},
+    GDumb: {"hidden_sizes": [8], "memory_passes": 2},
     CNDPM: {
         "short_term_size": 2,
         "vae_steps": 1,
@@ -38,6 +56,12 @@ def quick(kind, **options):
         (GEM, "margin", float("nan")),
         (GEM, "expected_tasks", 0),
         (GSS, "reference_batches", 0),
+        (AGEM, "reference_batch_size", 0),
+        (DERpp, "alpha", -1),
+        (EWC, "gamma", 2),
+        (GDumb, "memory_passes", 0),
+        (LwF, "temperature", 0),
+        (SI, "xi", 0),
         (CNDPM, "vae_widths", [64]),
         (CNDPM, "variance", 0),
         (CURL, "hidden_sizes", []),
@@ -65,14 +89,14 @@ def test_what_is_for_images_is_refused_for_vectors(kind, key, value):
 @pytest.mark.parametrize("kind", QUICK)
 def test_a_stream_without_boundaries_is_learned_or_refused(kind):
     learner, stream = quick(kind), Scenario.from_iterable(iter(blobs("abc", 8)))
-    if kind in (MIR, GSS, CNDPM):
+    if kind in (MIR, GSS, CNDPM, DERpp, GDumb):
         assert fit(learner, stream).classes == list("abc")
     else:
         with pytest.raises(UserError, match="task boundaries"):
             fit(learner, stream)
 
 
-@pytest.mark.parametrize("kind", [MIR, ICaRL, GEM, GSS, CloGAN])
+@pytest.mark.parametrize("kind", [MIR, ICaRL, GEM, GSS, CloGAN, AGEM, DERpp, GDumb])
 @pytest.mark.parametrize("size", [0, 1, 5])
 def test_any_memory_size_works_and_is_kept_to(kind, size):
     learner = fit(quick(kind, memory_size=size), Scenario.from_tasks([blobs("ab", 8), blobs("cd", 8)]))

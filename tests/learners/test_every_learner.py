@@ -8,7 +8,13 @@ from cl_lightning.testing import check_learner
 from support import compose
 
 # Only to save time: the checks are the same for every learner.
-SMALLER = {"steps_per_task": 80, "vae_steps": 20, "classifier_steps": 20, "hidden_sizes": [32, 32]}
+SMALLER = {
+    "steps_per_task": 80,
+    "vae_steps": 20,
+    "classifier_steps": 20,
+    "hidden_sizes": [32, 32],
+    "memory_passes": 8,
+}
 
 
 def factory(name):

@@ -19,5 +19,6 @@ compile: false
 _tuned_:
   digits: {iterations: 3}  # the stream has only 146 batches
   imbalanced_mnist: {iterations: 5, hidden_sizes: [100, 100]}  # the set-up that gives the published figures
+  permuted_mnist: {hidden_sizes: [100, 100], lr: 0.1}  # as in Buzzega et al. (2020)
   folder: {features: auto, iterations: 5}
   table: {iterations: 5}

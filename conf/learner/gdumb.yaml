@@ -1,0 +1,14 @@
+defaults:
+  - shared/memory@_here_
+  - _self_
+
+_target_: cl_lightning.learners.GDumb
+iterations: 1
+memory_passes: ${tuned:128}
+memory_batch_size: ${tuned:16}
+after_each_task: true
+
+_tuned_:
+  # The authors' crops. The rate stands in for their 0.05 with momentum.
+  split_mnist: {lr: 0.2, augment: [crop]}
+  digits: {memory_passes: 32}
