@@ -2,14 +2,17 @@
 
 import csv
 import io
+import math
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from cl_lightning.contract import Demand
 from cl_lightning.data import load_source
 from cl_lightning.reporting import RunFolder
+from cl_lightning.scenarios import TableScenario
 
 QUICK = ["trainer=cpu", "trainer.enable_progress_bar=false"]
 CENTRES = {"a": (4, 0, 0, 0), "b": (0, 4, 0, 0), "c": (0, 0, 4, 0), "d": (0, 0, 0, 4)}
@@ -53,3 +56,21 @@ def predicted(cli, *arguments):
 
 def share(rows, label):
     return sum(row["label"] == label for row in rows) / len(rows)
+
+
+def scenario_of(folder, content, after=None, name="data.csv", **options):
+    """The table as a learner meets it, perhaps `after` another. `content` may be a DataFrame."""
+    file = folder / name
+    content = content.to_csv(index=False) if hasattr(content, "to_csv") else content
+    file.write_bytes(content if isinstance(content, bytes) else content.encode())
+    scenario = TableScenario(file, **{"holdout": 0, "shuffle": False, "text_model": "hashed", **options})
+    scenario.inputs = scenario.open(Demand("test", inputs=after and after.inputs))[0]
+    return scenario
+
+
+def rows_of(scenario):
+    return [
+        ([None if math.isnan(value) else value for value in x.tolist()], label)
+        for task in scenario.tasks
+        for x, label in task
+    ]

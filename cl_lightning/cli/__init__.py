@@ -1,6 +1,7 @@
 """The command line, which only parses and prints. Nothing here imports torch until a job starts."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -85,6 +86,11 @@ def exit_on_user_error() -> Iterator[None]:
         yield
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(1) from None
+    except (MemoryError, RuntimeError) as error:  # torch raises the latter
+        if not (isinstance(error, MemoryError) or re.search("allocate memory|out of memory", str(error))):
+            raise
+        print("error: The memory ran out. Choose smaller batches, inputs or networks.", file=sys.stderr)
         raise SystemExit(1) from None
     except KeyboardInterrupt:
         print("\nThe command was interrupted.", file=sys.stderr)

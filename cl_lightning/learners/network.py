@@ -1,5 +1,6 @@
 """The base of learners that train one network by gradient descent."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -22,11 +23,13 @@ from cl_lightning.networks.encoding import FrozenEncoder
 from cl_lightning.networks.features import FeatureSpec
 from cl_lightning.networks.growing import resize_output_layer
 from cl_lightning.networks.preprocessing import Preprocessing, Standardisation
+from cl_lightning.runtime.capacity import Need
 from cl_lightning.runtime.lightning import trainer_of
 from cl_lightning.runtime.seeding import seeded
 
 _CLASSES_IF_UNKNOWN = 100
 _LARGEST_SCALED_INPUT = 50
+_RESNET_VALUES_PER_PIXEL = 350  # kept for the backward pass
 
 
 class NetworkLearner(Learner):
@@ -238,6 +241,13 @@ class NetworkLearner(Learner):
         self.frozen_encoder = FrozenEncoder(spec, inputs)
         self.preprocess = Standardisation(self.frozen_encoder.features.size, pooled=True)
         return InputSpec((self.frozen_encoder.features.size,), "float")
+
+    def _memory_needs(self, batch: int, stream: int) -> list[Need]:
+        needs = super()._memory_needs(batch, stream)
+        if self._backbone == "resnet18" and self.trainer.strategy.root_device.type == "cpu":
+            size = 4 * _RESNET_VALUES_PER_PIXEL * batch * math.prod(self._sample_shape[1:])
+            needs.append(Need(size, "the ResNet's activations", "Lower scenario.image_size or batch_size"))
+        return needs
 
     def _encode(self, x: Tensor) -> Tensor:
         return x if self.frozen_encoder is None else self.frozen_encoder(x)

@@ -1,5 +1,6 @@
 """The base of learners that mix stored samples into each batch."""
 
+import math
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from cl_lightning.errors import check_count
 from cl_lightning.learners.base import Step
 from cl_lightning.learners.network import NetworkLearner
 from cl_lightning.memory import ReplayMemory, ReservoirMemory
+from cl_lightning.runtime.capacity import Need
 
 
 class ReplayLearner(NetworkLearner):
@@ -49,6 +51,15 @@ class ReplayLearner(NetworkLearner):
     def remove_class(self, index: int) -> None:
         super().remove_class(index)
         self.memory.remove_class(index)
+
+    def _memory_needs(self, batch: int, stream: int) -> list[Need]:
+        assert self.inputs is not None
+        count = min(self.memory.capacity, len(self.memory) + stream)
+        replayed = min(count, batch if self.replay_batch_size is None else self.replay_batch_size)
+        value_bytes = 1 if self.inputs.dtype == "uint8" and self.frozen_encoder is None else 4
+        size = 2 * count * value_bytes * math.prod(self._sample_shape)  # a checkpoint copies them
+        exemplars = Need(size, f"{count:,} exemplars", "Lower learner.memory_size or scenario.image_size")
+        return [*super()._memory_needs(batch + (self.frozen_encoder is None) * replayed, stream), exemplars]
 
     def _finish_batch(self, step: Step) -> None:
         if self.first_pass:

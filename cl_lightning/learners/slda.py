@@ -11,6 +11,7 @@ from cl_lightning.errors import UserError, check_count, check_number
 from cl_lightning.learners._discriminant import ClassStatistics, Discriminant
 from cl_lightning.learners.base import Learner
 from cl_lightning.networks.features import FeatureMap, FeatureSpec, build_features
+from cl_lightning.runtime.capacity import Need, check_fits
 from cl_lightning.runtime.seeding import seeded
 
 _MAX_FEATURES = 20_000
@@ -53,6 +54,9 @@ class SLDA(Learner):
                 f"The covariance of {self.features.size:,} features is too large; the limit is "
                 f"{_MAX_FEATURES:,}. Choose fewer, such as features=random_projection."
             )
+        what = f"the covariance of {self.features.size:,} features"
+        # The scatter's triangle in float32, and the covariance and its factor in float64.
+        check_fits(Need(18 * self.features.size**2, what, "Choose fewer, such as features=random_projection"))
         self.statistics = ClassStatistics(self.features.size)
         self.register_buffer("waiting_x", torch.empty(0))
         self.register_buffer("waiting_y", torch.empty(0, dtype=torch.long))

@@ -168,6 +168,12 @@ class Scenario(StreamDataModule):
             raise UserError(f"rotation needs images, and the inputs are {list(inputs.shape)}. Set it to 0.")
         return inputs, labels
 
+    def sizes(self) -> tuple[int, int]:
+        """The most samples that the learner gets at once, and the samples in all tasks."""
+        sizes, demand = [len(task) for task in self.tasks], self.demand
+        most = self.batch_size if demand.horizon == "batch" else demand.max_task_samples
+        return min(max(sizes), most or max(sizes)), sum(sizes)
+
     def val_dataloader(self) -> HeldOutBatches:
         """The validation split; during `fit`, only of the subclasses seen so far."""
         return self._held_out_batches("validation")

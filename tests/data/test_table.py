@@ -1,6 +1,5 @@
 import csv
 import io
-import math
 import warnings
 from contextlib import suppress
 
@@ -11,32 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cl_lightning import UserError
-from cl_lightning.contract import Demand
 from cl_lightning.data.tables import _cells, _kinds
 from cl_lightning.data.tables import _file as _table_file
 from cl_lightning.errors import DataWarning
-from cl_lightning.scenarios import TableScenario
+from own_files import rows_of, scenario_of
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 
 CLEAN = "size,weight,colour,label\n1.5,1200,red,007\n-2.25,,grün,NA\n3,7,,1.0\n"
 ROWS = [([1.5, 1200, 0], "007"), ([-2.25, None, 1], "NA"), ([3, 7, None], "1.0")]
-
-
-def scenario_of(folder, content, after=None, **options):
-    file = folder / "data.csv"
-    file.write_bytes(content if isinstance(content, bytes) else content.encode())
-    scenario = TableScenario(file, **{"holdout": 0, "shuffle": False, **options})
-    scenario.inputs = scenario.open(Demand("test", inputs=after and after.inputs))[0]
-    return scenario
-
-
-def rows_of(scenario):
-    return [
-        ([None if math.isnan(value) else value for value in x.tolist()], label)
-        for task in scenario.tasks
-        for x, label in task
-    ]
 
 
 GERMAN = CLEAN.replace(",", ";").replace("1.5", "1,5").replace("2.25", "2,25")
@@ -231,6 +213,9 @@ def test_labels_that_differ_in_case_or_spaces_get_a_warning(tmp_path):
     [
         (["day10", "day2", "day1"], {"task": "t"}, [2, 1, 0]),
         (["1.5", "-1", "1.25"], {"task": "t"}, [1, 2, 0]),
+        (["v1.10", "v1.9", "v1.9.1"], {"task": "t"}, [1, 2, 0]),
+        (["1.10", "1.9", "1.11"], {"task": "t"}, [1, 0, 2]),
+        (["02.01.2024", "01.02.2024", "31.12.2023"], {"task": "t"}, [2, 0, 1]),
         (["Monday", "Friday", "Monday"], {"task": "t"}, [0, 2, 1]),
         (["3", "-10", "-2.5"], {"time": "t", "shuffle": True}, [1, 2, 0]),
         (["2024-02-01", "2024-01-02T10:00+02:00", "2024-01-02 09:00"], {"time": "t"}, [1, 2, 0]),

@@ -157,7 +157,7 @@ def _kind_of_text(name: str, cells: Sequence[str]) -> str:
     distinct = len(counts) / len(cells)
     if words < _SENTENCE_WORDS and 2 * sum(map(_cells.has_contact, texts)) >= len(texts):
         return "id"
-    if words >= _SENTENCE_WORDS and (len(counts) > _MANY or distinct > 0.8):
+    if (words >= _SENTENCE_WORDS and len(counts) > _MANY) or (words >= 3 and distinct > 0.8):
         return "text"
     if _last_word(name).removesuffix("s") in _TEXT_NAMES or _last_word(name) in _TEXT_NAMES:
         if len(counts) >= _MANY / 2 or (words >= 2 and distinct > 0.8):
@@ -165,7 +165,7 @@ def _kind_of_text(name: str, cells: Sequence[str]) -> str:
     elif _last_word(name) in _ID_NAMES and distinct == 1 and len(counts) > 2:
         return "id"
     if (len(counts) >= _MANY and distinct > 0.5) or (
-        len(counts) >= _MANY / 4 and distinct > 0.9 and words >= 2
+        len(counts) >= _MANY / 4 and distinct > 0.9 and words >= 1.5
     ):
         with_digits = sum(any(map(str.isdigit, text)) for text in texts)
         spaced = sum(" " in text for text in texts)

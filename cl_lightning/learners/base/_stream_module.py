@@ -1,5 +1,6 @@
 """The part of a learner that talks to Lightning: one `fit` is one pass over one stream."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -11,6 +12,7 @@ from cl_lightning.contract import Batch, Demand, Horizon, InputSpec, Label, Posi
 from cl_lightning.errors import UserError
 from cl_lightning.learners.base._losses import RecentLosses
 from cl_lightning.runtime.adapter import StreamAdapter, log_metrics
+from cl_lightning.runtime.capacity import LimitedWeights, Need, check_fits
 from cl_lightning.runtime.lightning import ManualModule, trainer_of, with_cached_signature
 from cl_lightning.runtime.ranks import check_ranks_agree
 from cl_lightning.runtime.seeding import LOCK, reseed, resolve_seed
@@ -104,8 +106,16 @@ class StreamModule(ManualModule):
                 )
         needs = self.horizon, self.needs_task_boundaries, self.max_task_samples
         offered = scenario.open(Demand(type(self).__name__, *needs, self.inputs, self.classes))
-        with LOCK:
+        with LOCK, LimitedWeights():
             self._prepare(*offered)
+
+    def _memory_needs(self, batch: int, stream: int) -> list[Need]:
+        """What training takes beside the weights, given the samples in a batch and in the whole stream."""
+        assert self.inputs is not None
+        key = "scenario.batch_size" if self.horizon == "batch" else "learner.max_task_samples"
+        what = f"{batch:,} samples of shape {list(self.inputs.shape)} at a time"
+        # Each is held at least as it was read and, twice, as floats.
+        return [Need(9 * batch * math.prod(self.inputs.shape), what, f"Lower {key} or scenario.image_size")]
 
     def setup(self, stage: str) -> None:
         trainer: Any = self.trainer
@@ -129,6 +139,8 @@ class StreamModule(ManualModule):
         self._log_every = trainer.log_every_n_steps or _MAX_UNCHECKED_STEPS
         trainer.precision_plugin.convert_module(self)  # now, or a float64 checkpoint would load rounded
         self.meet(trainer.datamodule)
+        if sizes := getattr(trainer.datamodule, "sizes", None):
+            check_fits(*self._memory_needs(*sizes()))
         if trainer.world_size > 1:
             check_ranks_agree({"learner": {"class": type(self).__name__, **self.settings()}})
 

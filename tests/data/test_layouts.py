@@ -1,0 +1,149 @@
+"""Folders as people make them."""
+
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from cl_lightning import UserError
+from cl_lightning.contract import Demand
+from cl_lightning.data.folder import find_images
+from cl_lightning.data.images import read_image
+from cl_lightning.errors import DataWarning
+from cl_lightning.scenarios import FolderScenario
+from own_files import predicted, train
+
+
+def found(root, files, tables=None, **options):
+    """The label of each training and test image, by its name. No image is opened, so they are empty."""
+    for file, text in {**dict.fromkeys(files.split(), ""), **(tables or {})}.items():
+        (root / file).parent.mkdir(parents=True, exist_ok=True)
+        (root / file).write_text(text)
+    return [
+        part and {path[-5]: label for path, label in zip(part.paths, part.labels, strict=True)}
+        for part in find_images(root, **options)
+    ]
+
+
+LEARNED, TESTED = {"1": "cat", "2": "dog"}, {"3": "cat"}
+
+
+@given(
+    wrapper=st.sampled_from(["", "export/", "archive/pets/"]),
+    splits=st.sampled_from(
+        ["train test", "Training Validation", "train_set val", "seg_train/seg_train seg_test"]
+    ),
+    inner=st.sampled_from(["", "/images"]),
+)
+def test_wrappers_and_the_spelling_of_splits_change_nothing(tmp_path_factory, wrapper, splits, inner):
+    learn, test = (wrapper + name for name in splits.split())
+    files = f"{learn}/cat{inner}/1.png {learn}/dog{inner}/2.png {test}/cat{inner}/3.png __MACOSX/a/b/4.png"
+    assert found(tmp_path_factory.mktemp("images"), files) == [LEARNED, TESTED]
+
+
+@pytest.mark.parametrize(
+    ("files", "tables", "tested"),
+    [
+        (
+            "images/1.png images/2.png",
+            {"labels.csv": "image,label\nimages/1.png,cat\nimages/2.png,dog\n"},
+            None,
+        ),
+        ("1.png 2.png", {"pets.csv": "1.png;cat\n2.png;dog\n"}, None),
+        ("a/1.png b/2.PNG", {"labels.tsv": "id\tfile\tclass\n1\tC:\\x\\1.png\tcat\n1\t./2.png\tdog\n"}, None),
+        (
+            "x/img/1.png x/img/2.png",
+            {"x/_classes.csv": "filename, cat, dog\n1.png, 1, 0\n2.png, 0, 1\n"},
+            None,
+        ),
+        ("1.png 2.png 3.png", {"a.csv": "id,breed,split\n1,cat,train\n2,dog,train\n3,cat,test\n"}, TESTED),
+        (
+            "i/1.png i/2.png i/3.png",
+            {"train.csv": "id,y\n1,cat\n2,dog\n", "test.csv": "id,y\n3,cat\n"},
+            TESTED,
+        ),
+        (
+            "train/1.png train/2.png valid/3.png",
+            {"train/a.csv": "file,y\n1.png,cat\n2.png,dog\n", "valid/a.csv": "file,y\n3.png,cat\n"},
+            TESTED,
+        ),
+        ("cat/1.png dog/2.png", {"sizes.csv": "file,size\n1.png,big\n2.png,small\n"}, None),
+        ("cat/1.png dog/2.png", {"labels.csv": "name,legs\ncat,4\ndog,4\n"}, None),
+    ],
+)
+def test_labels_come_from_a_list_beside_the_images(tmp_path, files, tables, tested):
+    assert found(tmp_path, files, tables) == [LEARNED, tested]
+
+
+def test_a_competitions_test_images_have_no_labels(tmp_path):
+    tables = {"trainLabels.csv": "id,label\n1,cat\n2,dog\n", "sample_submission.csv": "id,label\n1,cat\n"}
+    with pytest.warns(DataWarning, match="1 image without a label, such as test"):
+        assert found(tmp_path, "train/1.png train/2.png test/1.png", tables) == [LEARNED, None]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("file,label\n1.png,cat\n9.png,dog\n", "line 3: 0 images .* match '9.png'"),
+        ("file,label\n1.png,cat\n2.png,dog\n", "line 3: 2 images .* match '2.png'"),
+        ("file,label\n1.png,\n", "line 2: 'label' is empty"),
+        ("file,age,kind\n1.png,3,cat\n", "not clear which of its columns .* --label"),
+    ],
+)
+def test_a_faulty_list_is_refused_by_its_line(tmp_path, table, message):
+    with pytest.raises(UserError, match=message):
+        found(tmp_path, "a/1.png a/2.png b/2.png", {"labels.csv": table})
+
+
+def test_what_is_left_out_is_named(tmp_path):
+    files = "train/.22/1.png train/.NET/2.png train/.ipynb_checkpoints/5.png val/cat/4.png testing/cat/3.png"
+    with pytest.warns(DataWarning) as caught:
+        assert found(tmp_path, files) == [{"1": ".22"}, TESTED]
+    unused, hidden = (str(each.message) for each in caught)
+    assert "'val' will not be used" in unused
+    assert "'.NET' are hidden" in hidden
+
+
+def test_a_wrapped_stream_keeps_its_tasks(tmp_path):
+    assert found(tmp_path, "export/day1/cat/1.png export/day2/dog/2.png") == [LEARNED, None]
+    assert find_images(tmp_path)[0].tasks == ["day1", "day2"]
+
+
+def write_levels(folder, levels, dtype):
+    for number, level in enumerate(levels):
+        (folder / str(level > 30)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.full((4, 4), level, dtype)).save(folder / f"{level > 30}/{number}.png")
+    return FolderScenario(folder, holdout=0)
+
+
+def test_dim_16_bit_images_keep_their_contrast_and_their_scale(tmp_path):
+    def pixels(scenario, inputs=None):
+        inputs, _ = scenario.open(Demand("test", inputs=inputs))
+        return sorted(int(x.max()) for x, _ in scenario.tasks[0]), inputs
+
+    assert pixels(write_levels(tmp_path / "dim", [8, 64], "uint16"))[0] == [8, 64]
+    levels, twelve_bits = pixels(write_levels(tmp_path / "twelve", [16, 4095], "uint16"))
+    assert levels == [1, 255]
+    assert pixels(FolderScenario(tmp_path / "dim", holdout=0), twelve_bits)[0] == [0, 4]
+    with pytest.warns(DataWarning, match="up to 4,095, and some .* are brighter"):
+        assert pixels(write_levels(tmp_path / "full", [0, 9000], "uint16"), twelve_bits)[0] == [0, 255]
+
+
+def test_dim_16_bit_images_are_predicted_as_they_were_learned(cli, tmp_path):
+    write_levels(tmp_path / "dim", [*range(10), *range(55, 65)], "uint16")
+    train(cli, "run", "scenario=folder", "scenario.path=dim", "learner=slda")
+    assert [row["label"] for row in predicted(cli, "run", "dim")] == ["False"] * 10 + ["True"] * 10
+
+
+def test_large_images_need_no_warning_filter(tmp_path, monkeypatch):
+    image = Image.fromarray(np.arange(64, dtype=np.uint8).reshape(8, 8))
+    image.save(tmp_path / "a.png")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 40)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for source in (str(tmp_path / "a.png"), image):
+            assert torch.equal(torch.tensor(read_image(source, (1, 8, 8))).flatten(), torch.arange(64))
