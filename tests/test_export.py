@@ -11,7 +11,7 @@ import torch
 from cl_lightning import UserError, export
 from cl_lightning.data import load_source
 from cl_lightning.export import export_onnx
-from cl_lightning.learners import SLDA, CoPE, Ensgendel, EnsgendelPlus, Reservoir
+from cl_lightning.learners import SLDA, CoPE, Ensgendel, EnsgendelPlus, LedgerLearner, Reservoir
 from cl_lightning.runtime.onnx_check import check_export
 from cl_lightning.scenarios import Scenario
 from own_files import predicted, train
@@ -29,6 +29,7 @@ LEARNERS = {
     "slda": lambda: SLDA(features={"name": "whitened_patches", "filters": 8, "kernel_size": 3}),
     "ensgendel": lambda: Ensgendel(hidden_sizes=[16], rounds=1, max_epochs=3, wrap_samples=0),
     "ensgendel_plus": lambda: EnsgendelPlus(rank=5, strict=True),
+    "ledger": LedgerLearner,
 }
 
 

@@ -19,6 +19,7 @@ from cl_lightning.learners.gdumb import GDumb
 from cl_lightning.learners.gem import GEM
 from cl_lightning.learners.gss import GSS
 from cl_lightning.learners.icarl import ICaRL
+from cl_lightning.learners.ledger import LedgerLearner
 from cl_lightning.learners.lwf import LwF
 from cl_lightning.learners.mir import MIR
 from cl_lightning.learners.network import NetworkLearner
@@ -54,6 +55,7 @@ __all__ = [
     "GradientLearner",
     "ICaRL",
     "Learner",
+    "LedgerLearner",
     "LwF",
     "NetworkLearner",
     "ReplayLearner",

@@ -16,7 +16,7 @@ from cl_lightning.ledger._arrays import objects, sample
 from cl_lightning.ledger._calibration import CALIBRATION_ROWS, calibrate
 from cl_lightning.ledger._checks import checked_ids, checked_labels
 from cl_lightning.ledger._head import Head, label_boost
-from cl_lightning.ledger._journal import REVERSIBLE, Update
+from cl_lightning.ledger._journal import REVERSIBLE, Revision, Update
 from cl_lightning.ledger._revisions import find_revisions
 from cl_lightning.ledger._rows import Rows
 from cl_lightning.ledger._settings import Settings, has_moved_on
@@ -41,6 +41,8 @@ class Ledger:
         seed: Of the random features.
     """
 
+    MODES = ("apply", "propose", "off")
+
     def __init__(self, revisions: str = "apply", memory_size: int | None = None, seed: int = 0) -> None:
         self.revisions, self.memory_size, self.seed = revisions, memory_size, check_count("seed", seed)
         self._check_options()
@@ -56,6 +58,22 @@ class Ledger:
 
     def __contains__(self, sample_id: object) -> bool:
         return len(self._state.store.versions(checked_ids([sample_id]))) > 0
+
+    @property
+    def settings(self) -> Settings | None:
+        """The scaling, the features and the ridge; None while no samples are stored."""
+        return self._state.settings
+
+    def ids_of(self, label: Any) -> list[Any]:
+        """The ids of the stored samples that have a label."""
+        state = self._state
+        code = state.names.index(label) if label in state.names else -1
+        return state.store.ids[state.store.live & (state.store.labels == code)].tolist()
+
+    def found_revisions(self) -> tuple[Revision, ...]:
+        """The same as a snapshot's `revisions`, without the work of solving."""
+        state = self._state
+        return state.journal.revisions(state.store, state.names)
 
     def learn(
         self, rows: Rows, labels: Iterable[Any], ids: Iterable[Any] | None = None, note: str = ""
@@ -137,15 +155,20 @@ class Ledger:
                     slots = sample(state.store.slots, CALIBRATION_ROWS)
                     calibration = calibrate(state.store, state.settings.inputs, slots, *self._held_out(slots))
                     self._state = replace(state, calibration=calibration)
-                self._snapshot = Snapshot(self._state, self.solution()[2])
+                self._snapshot = Snapshot(self._state, self.solution()[1])
             return self._snapshot
 
-    def solution(self) -> tuple[Settings | None, list[Any], np.ndarray]:
-        """The settings, the labels and the weights: all that scores need, for less work than a snapshot."""
+    def solution(self) -> tuple[list[Any], np.ndarray]:
+        """The labels and the weights of a snapshot, without the work of calibrating it."""
         with self._changing() as state:
             codes = np.flatnonzero(state.store.counts)
             weights = self._by_class(self._solved().weights) if len(codes) else np.empty((0, 0))
-            return state.settings, [state.names[code] for code in codes], weights
+            return [state.names[code] for code in codes], weights
+
+    def discard_solution(self) -> None:
+        """Free the head's memory. The next solution is then computed from the stored rows alone."""
+        with self._lock:
+            self._head = None
 
     def leave_one_out(self, most: int | None = None) -> LeaveOneOut:
         """The answer for each stored sample if it were left out; with `most`, for an even sample of them."""
@@ -197,7 +220,7 @@ class Ledger:
         return self.copy()
 
     def _check_options(self) -> None:
-        check_choice("revisions", self.revisions, ("apply", "propose", "off"))
+        check_choice("revisions", self.revisions, self.MODES)
         if self.memory_size is not None:
             self.memory_size = check_count("memory_size", self.memory_size)
             if self.memory_size > MAX_ROWS:

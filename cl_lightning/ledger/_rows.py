@@ -51,8 +51,12 @@ class Rows:
     def of_array(cls, array: Any) -> "Rows":
         """The rows of a 2-D array: as numbers if it is narrow, and otherwise as one block of vectors."""
         array = np.asarray(array)
-        wide = array.ndim == 2 and array.shape[1] >= _NARROWEST_BLOCK
-        return cls([array]) if wide else cls(numbers=array)
+        return cls([array]) if array.ndim == 2 and cls.is_wide(array.shape[1]) else cls(numbers=array)
+
+    @staticmethod
+    def is_wide(width: int) -> bool:
+        """Whether `of_array` makes a block of so many columns."""
+        return width >= _NARROWEST_BLOCK
 
     @classmethod
     def of_parts(cls, parts: Sequence[np.ndarray]) -> "Rows":

@@ -20,7 +20,8 @@ _RIDGES = (0.1, 0.3, 1.0, 3.0), (0.1, 0.03, 0.01)
 _SCALING_ROWS = 4000
 _TUNING_ROWS = 1500
 _FREQUENCIES_PER_VALUE = 6
-_FREQUENCIES = (512, 2048)
+_FREQUENCIES = (512, 1024)
+_MANY_LABELS = 32  # beyond this, twice as many frequencies are worth their four times the work
 _WIDEST_ORTHOGONAL = 1024
 
 
@@ -63,7 +64,9 @@ def choose_settings(store: Store, seed: int) -> Settings:
     """The settings with the least leave-one-out error on a sample of the live rows."""
     slots = sample(store.slots, _SCALING_ROWS)
     candidates = candidate_inputs(store.rows, store.live, slots, store.labels[slots])
-    frequencies = int(np.clip(_FREQUENCIES_PER_VALUE * candidates[0].width, *_FREQUENCIES))
+    least, most = _FREQUENCIES
+    most *= 2 if np.count_nonzero(store.counts) > _MANY_LABELS else 1
+    frequencies = int(np.clip(_FREQUENCIES_PER_VALUE * candidates[0].width, least, most))
     chosen_at = int(store.serials[-1]), len(store.slots)
     options = [Settings(inputs, frequencies, 1.0, 0.1, seed, chosen_at) for inputs in candidates]
     slots = sample(slots, _TUNING_ROWS)

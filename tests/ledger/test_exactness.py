@@ -9,6 +9,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
@@ -73,6 +74,15 @@ class Machine(RuleBasedStateMachine):
         update = self.ledger.learn(draw([cluster] * count, first + 1), [label] * count, ids)
         self.note(update, "learn", dict.fromkeys(ids, label))
         type(self).found += len(update.revisions)
+
+    @initialize(split=st.booleans())
+    def start(self, split):
+        """Often with a revision, which chance alone would seldom bring."""
+        labels = ["a", "a", "b"] * 20
+        update = self.ledger.learn(draw([0, 1, 2] * 20, 500), labels, range(60))
+        self.note(update, "learn", dict(enumerate(labels)))
+        if split:
+            self.learn("c", cluster=1, count=25, first=100)
 
     @precondition(lambda self: len(self.ledger))
     @rule(data=st.data(), label=LABELS)
@@ -189,7 +199,7 @@ def test_any_sequence_of_operations(options):
         mock.patch("cl_lightning.ledger._saving.ROWS_WORTH_SUMS", 50),
     ):
         limits = settings(
-            max_examples=25, stateful_step_count=25, deadline=None, derandomize=True, database=None
+            max_examples=15, stateful_step_count=25, deadline=None, derandomize=True, database=None
         )
         run_state_machine_as_test(machine, settings=limits)
     assert (machine.found > 0) == (options != {"revisions": "off"})

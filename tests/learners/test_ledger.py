@@ -1,0 +1,90 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from cl_lightning.evaluation import Evaluator
+from cl_lightning.learners import LedgerLearner
+from cl_lightning.scenarios import Scenario, TableScenario
+from cl_lightning.testing import assert_same_state, check_learner
+from support import fit
+
+CENTRES = 8 * torch.eye(4)
+
+
+def task(labels, count=120, seed=0):
+    noise = torch.randn(len(labels), count, 4, generator=torch.Generator().manual_seed(seed))
+    return [
+        (CENTRES[cluster] + x, label)
+        for (cluster, label), xs in zip(labels.items(), noise, strict=True)
+        for x in xs
+    ]
+
+
+def split_stream(**options):
+    return Scenario.from_tasks(
+        [task({0: "pet", 1: "pet", 2: "car"}), task({1: "dog"}, 30, seed=1)], **options
+    )
+
+
+def trained(scenario, *callbacks, **options):
+    learner = LedgerLearner(**options)
+    fit(learner, scenario, *callbacks)
+    return learner
+
+
+@pytest.mark.xdist_group("ranks")
+def test_keeps_every_promise_with_a_small_memory_and_on_two_ranks():
+    check_learner(lambda: LedgerLearner(memory_size=50), samples_per_class=30, ranks=True)
+
+
+@pytest.mark.parametrize(
+    ("revisions", "answer", "events"),
+    [("apply", "dog", ["uncover"]), ("propose", "pet", ["revision_proposed"]), ("off", "pet", [])],
+)
+def test_follows_a_split_without_task_boundaries(revisions, answer, events):
+    learner = trained(split_stream(), revisions=revisions)
+    assert learner.predict(CENTRES[:3]) == ["pet", answer, "car"]
+    found = [event for event in learner.events if event["event"] != "revision_refined"]
+    assert [event["event"] for event in found] == events
+    assert all((event["old_label"], event["new_label"]) == ("pet", "dog") for event in found)
+
+
+def test_predictions_on_the_way_change_no_bit_of_the_result():
+    test = task({0: "pet", 1: "dog"}, 5)
+    watched = trained(split_stream(test=test), Evaluator(every=1))
+    assert_same_state(watched.scores(CENTRES), trained(split_stream(test=test)).scores(CENTRES))
+
+
+def test_further_epochs_store_nothing():
+    once, twice = (trained(split_stream(epochs=epochs), revisions="off") for epochs in (1, 2))
+    torch.testing.assert_close(twice.scores(CENTRES), once.scores(CENTRES), atol=1e-4, rtol=0)
+
+
+def test_a_removed_label_leaves_the_store():
+    learner = trained(split_stream())
+    before = learner.memory_bytes()
+    learner.remove_label("car")
+    assert "car" not in learner.predict(CENTRES)
+    assert learner.memory_bytes() < before
+
+
+def test_without_memory_it_answers_unknown():
+    assert trained(split_stream(), memory_size=0).predict(CENTRES) == [None] * 4
+
+
+def test_a_table_with_gaps_dates_and_categories(tmp_path):
+    random = np.random.default_rng(0)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(700, size=400), "D")
+    frame = pd.DataFrame(
+        {"day": days, "size": random.normal(size=400), "shop": random.choice(list("xyz"), 400)}
+    )
+    frame.loc[::7, "size"] = np.nan
+    labels = np.where(frame.shop == "x", "closed", np.where(days.day_of_week >= 5, "busy", "calm"))
+    frame.assign(label=labels).to_csv(tmp_path / "days.csv", index=False)
+    learner = trained(TableScenario(path=tmp_path / "days.csv", label="label"))
+    assert np.mean(np.array(learner.predict(frame)) == labels) > 0.97
+    learner.save(tmp_path / "saved.ckpt")
+    assert_same_state(
+        LedgerLearner.load_from_checkpoint(tmp_path / "saved.ckpt").scores(frame), learner.scores(frame)
+    )
