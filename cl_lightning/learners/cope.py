@@ -14,6 +14,9 @@ from cl_lightning.learners.replay import ReplayLearner
 from cl_lightning.memory import ClassBalancedMemory
 from cl_lightning.networks.backbones import reads_images
 
+_EMBEDDING_BATCH = 128
+_MIN_RECENTRING_GAIN = 0.1  # in accuracy on the exemplars; prototypes that have settled stay far below it
+
 
 def move_prototypes(prototypes: Tensor, embeddings: Tensor, y: Tensor, momentum: float) -> Tensor:
     """p <- momentum * p + (1 - momentum) * the class's mean embedding, for each class in `y`.
@@ -30,6 +33,10 @@ class CoPE(ReplayLearner):
     """Nearest-prototype classification, learned online with balanced replay and the PPP loss.
 
     It needs neither task boundaries nor the number of classes.
+
+    A prototype starts at random, and needs about a hundred batches to settle. So when a stream of vectors,
+    such as embeddings, ends and the class means of the exemplars classify them 10 points better, those means
+    become the prototypes. This is logged as a "recentre" event. On images the method is always as published.
 
     Args:
         momentum: How much of a prototype survives each batch (the paper's alpha).
@@ -114,6 +121,33 @@ class CoPE(ReplayLearner):
 
     def forward(self, x: Tensor) -> Tensor:
         return F.normalize(self.infer(x)) @ self.prototypes.T
+
+    def _finish_batch(self, step: Step) -> None:
+        super()._finish_batch(step)
+        if (
+            self.last_batch
+            and self.momentum < 1
+            and len(self.memory)
+            and self.inputs
+            and len(self.inputs.shape) == 1
+        ):
+            self._recentre_if_unsettled()
+
+    def _recentre_if_unsettled(self) -> None:
+        embeddings, y = self._embed_exemplars()
+        means = move_prototypes(self.prototypes, embeddings, y, momentum=0)
+        before, after = (
+            int(((embeddings @ prototypes.T).argmax(1) == y).sum()) / len(y)
+            for prototypes in (self.prototypes, means)
+        )
+        if after - before >= _MIN_RECENTRING_GAIN:
+            self.prototypes.copy_(means)
+            self.record("recentre", exemplar_accuracy_before=before, exemplar_accuracy_after=after)
+
+    def _embed_exemplars(self) -> tuple[Tensor, Tensor]:
+        x, y = self.memory.get(self.memory.slots())
+        with self._predicting():
+            return torch.cat([F.normalize(self.infer(part)) for part in x.split(_EMBEDDING_BATCH)]), y
 
     def _loss_and_gradient(self, outputs: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         terms = self.pseudo_prototypes, self.attractor, self.repellor
