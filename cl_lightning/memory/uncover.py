@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import bdtr
 from torch import Tensor, nn
 
 from cl_lightning.errors import check_count, check_number
 from cl_lightning.memory.replay import ReplayMemory
-from cl_lightning.memory.uncover_region import duplicates, shared_region
 from cl_lightning.memory.uncover_thresholds import THRESHOLDS
+from cl_lightning.memory.uncover_verdict import Exemplars, Limits, Window, judge
 from cl_lightning.runtime.tensors import on_device, put, take
 
 _NOBODY = -1
@@ -43,7 +42,7 @@ class RevisionDetector(nn.Module):
     """Watches a stream beside a memory. It draws no random numbers and never changes the memory.
 
     Every 50 samples, each one's nearest exemplars vote on its class, which is cheap. Where the votes keep
-    going to another class, `shared_region` decides between a revision and classes that are only alike.
+    going to another class, `judge` decides between a revision and classes that are only alike.
 
     Args:
         window: How many of the latest samples are remembered. A revision is judged when it is about two
@@ -209,49 +208,15 @@ class RevisionDetector(nn.Module):
         if space.images:
             self._describe(memory, slots, memory.get(slots[:1])[0], space)
         exemplars, recent = (part.float().cpu() for part in self._compare(memory, slots, self.recent, space))
-        y, votes, arrivals = (part.cpu() for part in (self.recent_y, self.recent_votes, self.recent_arrivals))
-        stored_y, stored_at = (
-            torch.from_numpy(memory.classes_in(slots)),
-            torch.from_numpy(memory.arrivals(slots)),
+        stored_y, stored_at, weights = (
+            torch.from_numpy(of(slots)) for of in (memory.classes_in, memory.arrivals, memory.samples_behind)
         )
-
-        fresh = (y == new) & _not_outvoted(recent, y)
-        against = fresh & (votes == old)
-        if against.sum() < self.min_evidence:
-            return None
-        onset = arrivals[against][0]
-        # A sample of the window may be an exemplar too. Only one of the two takes part.
-        earlier, later = stored_at < onset, arrivals >= onset
         revised = torch.isin(stored_at, self.revised_arrivals.cpu())
-        copies = _resent(exemplars, revised & (stored_y == new), recent[later & fresh])
-        suspect = stored_y == old
-        if copies.any():
-            # Resending repairs a mistake. What the old class had been given before it is no part of that.
-            suspect &= revised | (stored_at >= stored_at[copies].min())
-        region = shared_region(
-            torch.cat([exemplars, recent]),
-            old=torch.cat([earlier & suspect, torch.zeros_like(later)]),
-            fresh=torch.cat([torch.zeros_like(earlier), later & fresh]),
-            others=torch.cat([earlier & ~suspect & ~copies, later & (y != new)]),
-            max_separability=self.max_separability,
-            max_blur=self.max_blur,
-        )
-        if region is None:
-            return None
-        stored, inside = region.membership[: len(slots)], region.membership[len(slots) :] > 0.5
-        start = _takeover(y[inside] == new)
-        if start is None or against[inside][start:].sum() < self.min_evidence:
-            return None
-        depth, is_old = (stored * (~copies & (stored_at < arrivals[inside][start]))).numpy(), suspect.numpy()
-        held = memory.samples_behind(slots) * (depth > THRESHOLDS.count_above)
-        if held[is_old].sum() <= held[~is_old & (stored_y != new).numpy()].sum():
-            return None  # Other labels hold most of this region.
-        if not _has_left(held[is_old].sum() / held.sum(), y[inside][start:] == old):
-            return None
-        sure = depth > THRESHOLDS.relabel_above
-        stale, doubtful = slots[is_old & sure], slots[is_old & ~sure & (depth > THRESHOLDS.drop_above)]
-        # Two classes that only touch give a region with more exemplars at its edge than inside.
-        return Revision(old, new, stale, doubtful) if len(stale) >= len(doubtful) else None
+        stored = Exemplars(exemplars, stored_y, stored_at, weights, revised)
+        window = Window(recent, self.recent_y.cpu(), self.recent_arrivals.cpu(), self.recent_votes.cpu())
+        limits = Limits(self.min_evidence, self.max_separability, self.max_blur)
+        stale, doubtful = judge(stored, window, old, new, limits)
+        return Revision(old, new, slots[stale.numpy()], slots[doubtful.numpy()]) if stale.any() else None
 
 
 def _disputed(
@@ -289,33 +254,3 @@ def _corrected_copies(
     for row in rows:
         slots.setdefault((int(old[row]), int(new[row])), []).append(nearest[row])
     return [Revision(*pair, np.unique(found), nearest[:0]) for pair, found in slots.items()]
-
-
-def _resent(exemplars: Tensor, corrected: Tensor, fresh: Tensor) -> Tensor:
-    """The `corrected` exemplars that are copies of `fresh` samples; none, if so few may be by chance."""
-    same = duplicates(exemplars[corrected], fresh)
-    is_resending = same.any(0).float().mean() >= THRESHOLDS.resent_share
-    return corrected.masked_scatter(corrected, same.any(1) & is_resending)
-
-
-def _not_outvoted(points: Tensor, y: Tensor) -> Tensor:
-    """Which samples share their class with enough of their neighbours not to be taken for label noise."""
-    centred = points - points.mean(0)
-    nearest = torch.cdist(centred, centred).topk(min(THRESHOLDS.voters + 1, len(y)), largest=False).indices
-    return (y[nearest] == y[:, None]).float().mean(1) >= THRESHOLDS.min_agreeing_neighbours
-
-
-def _takeover(says_new: Tensor) -> int | None:
-    """Where, among a region's samples in order, the new class took over for good; None if it has not."""
-    lead_from_here = (says_new.float() - THRESHOLDS.majority).flip(0).cumsum(0).flip(0)
-    return int(lead_from_here.argmax()) if (lead_from_here > 0).any() else None
-
-
-def _has_left(earlier_share: float, says_old: Tensor) -> bool:
-    """Whether the old class is far rarer among a region's latest samples than it was there before.
-
-    Classes that overlap share a region from the start, in proportions that only vary by chance.
-    """
-    count, total = int(says_old.sum()), len(says_old)
-    is_rare = count <= (1 - THRESHOLDS.majority) * earlier_share * total
-    return is_rare and bdtr(count, total, min(earlier_share, 1)) <= THRESHOLDS.significance
