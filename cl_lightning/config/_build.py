@@ -8,6 +8,7 @@ import hydra
 import torch
 from hydra.errors import InstantiationException
 from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.accelerators import MPSAccelerator
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import SLURMEnvironment
@@ -87,6 +88,8 @@ def load_learner(run: RunFolder, config: Config) -> tuple[Learner, dict[str, Any
 def build_trainer(config: Config, folder: Path, callbacks: list[Callback]) -> Trainer:
     """The user's `trainer.callbacks` come after `callbacks`, and `trainer.logger` after `logger`."""
     options = {"enable_model_summary": False, "default_root_dir": folder, **config["trainer"]}
+    if options.get("accelerator") == "auto" and MPSAccelerator.is_available():
+        options["accelerator"] = "cpu"  # a small network at batch 10 is not expected to gain from MPS
     if options["precision"] == "auto":
         options["precision"] = "32-true"
     if SLURMEnvironment.detect():

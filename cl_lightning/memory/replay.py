@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from cl_lightning.errors import check_count
 from cl_lightning.memory.sampling import draw_groups, draw_members, occurrence, uniform_below
 from cl_lightning.runtime.seeding import numpy_generator
-from cl_lightning.runtime.tensors import on_device, take
+from cl_lightning.runtime.tensors import on_device, put, take
 
 _FREE = -1
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -124,7 +124,7 @@ class ReplayMemory(nn.Module):
             rows, slots = rows[latest], slots[latest]
         if len(rows):
             inputs = self._inputs
-            inputs.index_copy_(0, on_device(slots, inputs.device), take(x, rows).to(inputs))
+            put(inputs, slots, take(x, rows).to(inputs))
             self._classes[slots] = classes[rows]
             self._arrivals[slots] = self.offered + rows
         self.offered += len(classes)

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from cl_lightning.errors import UserError, check_choice
 from cl_lightning.networks.features.frozen import Pretrained
+from cl_lightning.networks.layout import LaidOut, LaidOutSequential, best_layout
 
 _TIMM = "timm:"
 _RESNET_WIDTHS = {"resnet18": 20, "resnet18_full": 64}
@@ -36,12 +36,11 @@ class SlimResNet18(nn.Module):
         layers: list[nn.Module] = [*_normalised_convolution(input_channels, width, 3), nn.ReLU(inplace=True)]
         for inputs, outputs in pairwise([width, width, 2 * width, 4 * width, 8 * width]):
             layers += [_BasicBlock(inputs, outputs), _BasicBlock(outputs, outputs)]
-        self.body = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.body = LaidOutSequential(*layers)
         self.head = nn.Linear(8 * width, output_size)
 
     def forward(self, x: Tensor) -> Tensor:
-        # Channels-last spares each convolution two reorderings.
-        return self.head(self.body(x.contiguous(memory_format=torch.channels_last)).mean((2, 3)))
+        return self.head(self.body(x.contiguous(memory_format=best_layout(x))).mean((2, 3)))
 
 
 class _BasicBlock(nn.Module):
@@ -65,7 +64,7 @@ def _normalised_convolution(inputs: int, outputs: int, kernel: int, stride: int 
     return [nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs)]
 
 
-class _Unfrozen(Pretrained):
+class _Unfrozen(LaidOut, Pretrained):
     """A timm model behind its own normalisation and input size, with all of its weights trainable."""
 
     def __init__(self, input_shape: Sequence[int], model: str, fetch: bool, **options: Any) -> None:
@@ -79,6 +78,7 @@ class _Unfrozen(Pretrained):
         return nn.Module.train(self, mode)
 
     def forward(self, x: Tensor) -> Tensor:
+        x = x.contiguous() if x.is_mps else x  # see `best_layout`
         return self._features(x.reshape(-1, *self._shape))  # not in chunks: batch norm sees the whole batch
 
 

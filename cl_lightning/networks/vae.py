@@ -139,6 +139,7 @@ class _BatchShift(nn.Module):
         self.bias = nn.Parameter(torch.zeros(channels))
 
     def forward(self, x: Tensor) -> Tensor:
+        x = x.contiguous() if x.is_mps else x  # see `best_layout`
         return F.batch_norm(x, None, None, torch.ones_like(self.bias), self.bias, training=True)
 
 

@@ -25,7 +25,7 @@ def describe_hardware(device: torch.device) -> dict[str, Any]:
         "instructions": torch.backends.cpu.get_cpu_capability(),
         "cores": os.cpu_count(),
         "threads": torch.get_num_threads(),
-        "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
+        "gpu": _gpu_name(device),
         "native_bf16": has_native_bf16(device),
     }
 
@@ -33,6 +33,12 @@ def describe_hardware(device: torch.device) -> dict[str, Any]:
 def describe_versions() -> dict[str, str]:
     packages = {name: version(name) for name in ("torch", "pytorch-lightning", "numpy")}
     return {"cl_lightning": __version__, "python": platform.python_version(), **packages}
+
+
+def _gpu_name(device: torch.device) -> str | None:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return "Apple MPS" if device.type == "mps" else None
 
 
 def _cpu_info(key: str) -> str:

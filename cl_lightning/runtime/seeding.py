@@ -42,8 +42,8 @@ def reseed(*keys: int | str, device: torch.device | None = None) -> None:
 @contextmanager
 def seeded(*keys: int | str, device: torch.device | None = None) -> Iterator[None]:
     """Run a block on its own random numbers, and leave torch's generators as they were."""
-    on_gpu = device is not None and device.type == "cuda"
-    with LOCK, torch.random.fork_rng(devices=[device] if on_gpu else []):
+    gpus = [device] if device is not None and device.type in ("cuda", "mps") else []
+    with LOCK, torch.random.fork_rng(devices=gpus, device_type=gpus[0].type if gpus else "cuda"):
         reseed(*keys, device=device)
         yield
 

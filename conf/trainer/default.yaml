@@ -1,4 +1,5 @@
-# One device, the best present. Any other Trainer argument can be added, as in +trainer.profiler=simple.
+# One device: a CUDA GPU if there is one, else the CPU, also on a Mac. Any other Trainer argument can be added,
+# as in +trainer.profiler=simple.
 accelerator: auto
 devices: 1
 num_nodes: 1

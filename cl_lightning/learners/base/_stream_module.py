@@ -121,6 +121,8 @@ class StreamModule(ManualModule):
         trainer: Any = self.trainer
         if trainer.precision in ("16-true", "bf16-true"):
             raise UserError(f"precision={trainer.precision} is too coarse for the losses. Use bf16-mixed.")
+        if trainer.precision == "64-true" and trainer.strategy.root_device.type == "mps":
+            raise UserError("Apple's MPS has no float64. Use precision=32, or trainer=cpu.")
         if stage != "fit":
             return
         if StreamAdapter.of(trainer) is None:

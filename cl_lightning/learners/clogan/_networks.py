@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cl_lightning.networks.layout import LaidOutSequential
+
 SIDE = 32
 _NOISE_SIZE = 100
 _SPREAD = 0.02
@@ -89,8 +91,8 @@ def _with_row(rows: Tensor, row: Tensor) -> nn.Parameter:
 
 
 def _initialised(layers: Sequence[nn.Module]) -> nn.Sequential:
-    """DCGAN's initialisation, and the channels-last layout."""
+    """DCGAN's initialisation."""
     for layer in layers:
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
             nn.init.normal_(layer.weight, std=_SPREAD)
-    return nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return LaidOutSequential(*layers)
