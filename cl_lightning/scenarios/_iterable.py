@@ -55,6 +55,9 @@ class IterableScenario(Scenario):
     def plan_tasks(self, source: Source) -> list[TaskPlan]:
         return [TaskPlan({index: label for label, index in self._subclass_of.items()})]
 
+    def sizes(self) -> tuple[int, int]:
+        return self.batch_size, self.batch_size  # the stream's length is unknown
+
     def subclasses_seen(self) -> set[int]:
         return {index for index, label in self.curriculum.final_labels.items() if label in self._labels_seen}
 
