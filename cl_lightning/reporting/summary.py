@@ -104,9 +104,12 @@ def _figure_rows(results: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append((f"tracked subclass {results['tracked_subclass']}", percent(results["tracked_accuracy"])))
     # With one task of the user's own, the others only repeat these.
     figures = _FIGURES_OF_ONE_TASK if "data" in results and len(results["task_accuracy"]) == 1 else _FIGURES
-    rows += [(_FIGURES[key], percent(results[key])) for key in figures if results.get(key) is not None]
+    shown = (key for key in figures if results.get(key) is not None and key != f"{results['split']}_accuracy")
+    rows += [(_FIGURES[key], percent(results[key])) for key in shown]
     falls = sorted((results.get("label_forgetting") or {}).items(), key=lambda item: -(item[1] or 0))
-    if worst := [f"{label} by {100 * fall:.1f}" for label, fall in falls[:_MAX_FORGOTTEN] if (fall or 0) > 0]:
+    if worst := [
+        f"{label!r} by {100 * fall:.1f}" for label, fall in falls[:_MAX_FORGOTTEN] if (fall or 0) > 0
+    ]:
         rows.append(("forgotten most", f"{', '.join(worst)} points"))
     if results.get("prequential_accuracy") is not None:
         baseline = "repeat_last_label_accuracy", "repeating the last label"

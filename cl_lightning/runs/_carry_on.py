@@ -14,6 +14,7 @@ from cl_lightning.errors import UserError, check_number
 from cl_lightning.evaluation.changes import Answer, compare, lost_labels, sent_again, shift, uncovered_labels
 from cl_lightning.evaluation.held_out import HeldOut, read_held_out, write_held_out
 from cl_lightning.learners import Learner
+from cl_lightning.memory import ReplayMemory
 from cl_lightning.reporting import RunFolder
 from cl_lightning.runs._gate import why_failed, why_incomplete
 from cl_lightning.runtime.checkpoints import write_checkpoint
@@ -130,6 +131,10 @@ def _changes(
         truth, *answers = _answers_on_test(scenario, earlier.learner, learner)
         lost += lost_labels(truth, [None] * len(truth), answers[0], answers[1], uncovered)
         checked, tested = checked | set(truth), shift(truth, *answers)
+    unchecked = [label for label in earlier.learner.classes if label not in checked]
+    # Without samples to test on, a revision that took a label's last stored sample has wiped it out.
+    emptied = _stored_labels(earlier.learner) - _stored_labels(learner)
+    lost += [pair["old"] for pair in uncovered if pair["old"] in emptied - checked]
     rows = np.flatnonzero(~trained_on)
     held_out = held_out.select(rows)
     resent, before, after = ([each[row] for row in rows] for each in (resent, before, after))
@@ -141,10 +146,15 @@ def _changes(
         **figures,
         "test": tested,
         "lost_labels": list(dict.fromkeys(lost)),
-        "unchecked_labels": [label for label in earlier.learner.classes if label not in checked],
+        "unchecked_labels": [label for label in unchecked if label not in lost],
         "now_trained_on": int(trained_on.sum()),
     }
     return changes, held_out.select(~moved & np.array([label is None for label in resent], bool))
+
+
+def _stored_labels(learner: Learner) -> set[Label | None]:
+    memories = (module for module in learner.modules() if isinstance(module, ReplayMemory))
+    return {learner.label_of(index) for each in memories for index in each.classes_in(each.slots()).tolist()}
 
 
 def _has_own_test(scenario: Scenario) -> bool:

@@ -37,6 +37,16 @@ def test_a_wiped_out_label_fails_and_the_run_says_so_wherever_it_is_used(cli):
     assert cli("predict", "meant", "mon.csv").err == ""
 
 
+def test_a_label_without_held_out_samples_is_named_and_its_loss_is_still_seen(cli):
+    write_clusters("mon.csv", {"a": "A", "b": "B", "c": "C"}, count=20)
+    write_clusters("tue.csv", {"a": "B"}, count=20)
+    write_clusters("test.csv", {"b": "B"}, seed=1)
+    train(cli, "mon", *MONDAY, "scenario.test=test.csv")
+    failed = cli(*TUESDAY, "scenario.holdout=0", "output_dir=tue")
+    changes = Run("tue").results["changes"]
+    assert (failed.code, changes["lost_labels"], changes["unchecked_labels"]) == (1, ["A"], ["C"])
+
+
 def test_the_users_own_test_data_count_and_a_new_label_hides_no_loss_on_them(cli):
     write_clusters("mon.csv", {"a": "A", "b": "A", "c": "C"})
     write_clusters("tue.csv", {"b": "C", "d": "D"})
