@@ -65,7 +65,7 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> Config:
     config: Any = OmegaConf.to_container(composed, resolve=True)
     for table in ("_tuned_", "_scenario_"):
         config["learner"].pop(table, None)
-    check_flag("trust", config["trust"])
+    check_flag("trust", config.get("trust", False))
     for group in ("learner", "scenario"):
         config[group] = {"_name_": choices[group], **config[group]}
     if config["init_from"]:

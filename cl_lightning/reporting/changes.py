@@ -25,7 +25,7 @@ def data_rows(data: dict[str, Any]) -> list[tuple[str, str]]:
     rows += _under("columns", [f"{kind}: {some(names, _MAX_COLUMNS)}" for kind, names in columns.items()])
     if (features := data["features"]) is not None and not (features == "auto" and columns):
         name = features.get("name", features.get("_target_")) if isinstance(features, dict) else features
-        rows.append(("features", "none that are pretrained" if name == "auto" else name))
+        rows.append(("features", "none that are pretrained" if name == "auto" else str(name)))
     return rows
 
 

@@ -82,7 +82,8 @@ def score_on(
         batches = read_labelled(data, inputs, known, label=column, bad=bad, **table_options)
     else:
         batches = [(data, _labels_in(data, column or inputs.schema.get("label", "label")))]
-    truth, answers = [], []
+    truth: list[Any] = []
+    answers: list[Any] = []
     for x, labels in batches:
         truth += labels
         answers += learner.predict(x)

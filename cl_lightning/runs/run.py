@@ -251,7 +251,7 @@ class Run(os.PathLike[str]):
         header: bool | None = None,
     ) -> Iterator[list[Any]]:
         """The header and rows of `predict`, as they come: a file may be larger than the memory."""
-        check_count("--top", top, at_least=1)
+        check_count("top", top, at_least=1)
         options = _table_options(decimal, encoding, header)
         source = _existing(data) if isinstance(data, str | os.PathLike) else None
 

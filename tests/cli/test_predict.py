@@ -83,7 +83,7 @@ def test_mistakes_get_one_message_and_no_output(cli):
         "photos": "trained on a table",
         "short.csv": "no column 'z'",
         "bad.csv": "line 2: 'z' is 'inf'",
-        "data.csv --top 0": "--top must be",
+        "data.csv --top 0": "top must be",
         "data.csv --unknown 0.05": "and there are 0",
         "data.csv -o data.csv": "would replace the input",
     }.items():
