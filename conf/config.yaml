@@ -17,7 +17,7 @@ rename: null  # with init_from: labels to rename, as {old:new,...}
 remove: null  # with init_from: labels to drop with their stored samples, as [label,...]
 max_drop: null  # with init_from: fail if accuracy falls by more than this share, or a label is wiped out
 trust: false  # with resume or init_from: execute whatever code that run's config.yaml names
-threads: null  # CPU threads for each process; by default torch's choice
+threads: null  # CPU threads for each process; by default one for a small network, and else one for each idle core
 
 evaluator:
   every: null
@@ -42,7 +42,7 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: ${either:${output_dir},runs/${now:%Y-%m-%d_%H-%M-%S}_sweep}
+    dir: ${either:${output_dir},${sweep_folder:${trainer},${hydra.overrides.task}}}
     subdir: ${job_folder:${hydra.overrides.task}}
   callbacks:
     tally:

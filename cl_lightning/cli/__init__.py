@@ -11,6 +11,7 @@ from typing import Any
 
 from cl_lightning import __version__
 from cl_lightning.errors import DataWarning, UserError, suggestion
+from cl_lightning.runtime.console import print_any_text
 
 COMMANDS = {
     "evaluate": "score a run on its own held-out data, or on a labelled table or folder",
@@ -25,6 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Bad input ends the process with one message and exit code 1."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     first = arguments[0] if arguments else "-"
+    print_any_text()
+    limit_spinning()
     _find_modules_here(trust=not {"--trust", "trust=true"}.isdisjoint(arguments))
     with exit_on_user_error(), _plain_data_warnings():
         if first in COMMANDS:
@@ -40,6 +43,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
             )
         else:
             import_module(f"{__name__}._train").main(arguments)
+
+
+def limit_spinning() -> None:
+    """Make torch's waiting threads sleep sooner, so that a core that becomes busy in mid-run costs less."""
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 
 def _find_modules_here(trust: bool) -> None:

@@ -22,6 +22,7 @@ from cl_lightning.reporting.tables import sweep_table
 from cl_lightning.reporting.text import percent
 from cl_lightning.runs._gate import check_gate
 from cl_lightning.runtime.files import locked, write_text
+from cl_lightning.runtime.launch import is_follower
 
 _ERROR_FILE = "error.txt"
 _OPTUNA_FILE = "optimization_results.yaml"
@@ -34,20 +35,39 @@ def run_job(composed: DictConfig) -> float | None:
     searching = "BasicSweeper" not in hydra.sweeper._target_
     if searching and not composed.scenario.get("validation"):
         raise UserError("An optimising sweeper must not tune on the test data. Set scenario.validation=0.1.")
-    (run.path / _ERROR_FILE).unlink(missing_ok=True)
+    if leads := not is_follower(composed.trainer):
+        (run.path / _ERROR_FILE).unlink(missing_ok=True)
     try:
-        config = resolve(composed, hydra.runtime.choices)
-        results, note = _complete(config, run, side_by_side="joblib" in hydra.launcher._target_)
+        with _failing_together():
+            config = resolve(composed, hydra.runtime.choices)
+            results, note = _complete(config, run, side_by_side="joblib" in hydra.launcher._target_)
+        if not leads or "accuracy" not in results:  # only the first rank has the results, and reports them
+            return results["validation_accuracy"]
         check_gate(config, results, run)
     except Exception as error:
         reason = str(error) if isinstance(error, UserError) else traceback.format_exc()
-        write_text(run.path / _ERROR_FILE, reason + "\n")
-        print(f"{run.path.name}: failed", flush=True)
+        if leads:
+            write_text(run.path / _ERROR_FILE, reason + "\n")
+        print(f"{run.path.name}: failed{'' if leads else f' on this rank: {reason}'}", flush=True)
         return 0.0 if searching else float("nan")  # Optuna would end the whole search at a NaN
     score = results["validation_accuracy"]
     shown = f"accuracy {accuracy_of(results)}" if score is None else f"validation accuracy {percent(score)}"
     print(f"{run.path.name}: {shown}{note}", flush=True)
     return score
+
+
+@contextmanager
+def _failing_together() -> Iterator[None]:
+    """Let an error through only if every connected rank has one, so that all can go on to the next job."""
+    try:
+        yield
+    except Exception as error:
+        if "torch" in sys.modules:
+            from cl_lightning.runtime.cluster import all_ranks_failed
+
+            if not all_ranks_failed():  # they wait for this one somewhere, until its process ends
+                sys.exit(f"error: A rank failed without the others, so the sweep ends: {error}")
+        raise
 
 
 def _complete(config: Config, run: RunFolder, side_by_side: bool) -> tuple[dict[str, Any], str]:
@@ -91,8 +111,7 @@ def free_device(sweep_dir: Path, devices: int) -> Iterator[int | None]:
     """Wait for one of the devices that no other job of the sweep holds; None if there are no devices."""
     while devices:
         for index in range(devices):
-            (marker := sweep_dir / f".device{index}").touch()
-            with locked(marker) as free:
+            with locked(sweep_dir / f"gpu{index}") as free:
                 if free:
                     yield index
                     return
@@ -114,7 +133,7 @@ class Tally(Callback):
         if self._searches and isinstance(sweeper.direction, enum.Enum):
             with read_write(sweeper):
                 sweeper.direction = "maximize"
-        Tally.latest = self
+        Tally.latest = None if is_follower(config.trainer) else self
 
     def conclude(self) -> None:
         if runs := RunFolder.below(self._folder):

@@ -11,7 +11,7 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.accelerators import MPSAccelerator
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.loggers import Logger
-from pytorch_lightning.plugins.environments import SLURMEnvironment
+from pytorch_lightning.plugins.environments import ClusterEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from cl_lightning._arguments import keyword_defaults
@@ -24,6 +24,7 @@ from cl_lightning.learners import Learner, NetworkLearner
 from cl_lightning.networks.backbones import choose_backbone, read_backbone, reads_images
 from cl_lightning.reporting import RunFolder
 from cl_lightning.runtime.checkpoints import read_checkpoint
+from cl_lightning.runtime.cluster import cluster_environment
 from cl_lightning.runtime.hardware import has_native_bf16
 from cl_lightning.runtime.seeding import seeded
 from cl_lightning.scenarios import Scenario
@@ -92,9 +93,9 @@ def build_trainer(config: Config, folder: Path, callbacks: list[Callback]) -> Tr
         options["accelerator"] = "cpu"  # a small network at batch 10 is not expected to gain from MPS
     if options["precision"] == "auto":
         options["precision"] = "32-true"
-    if SLURMEnvironment.detect():
-        # A requeued job resumes from last.ckpt; Lightning's own requeueing would save in mid-step.
-        options.setdefault("plugins", [SLURMEnvironment(auto_requeue=False)])
+    plugins = _objects(options.get("plugins"), "trainer.plugins", object)
+    if not any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
+        options["plugins"] = [*plugins, *filter(None, [cluster_environment()])]
     own_callbacks = _objects(options.get("callbacks"), "trainer.callbacks", Callback)
     if any(isinstance(callback, ProgressBar) for callback in own_callbacks):  # Lightning allows only one
         callbacks = [callback for callback in callbacks if not isinstance(callback, ProgressBar)]

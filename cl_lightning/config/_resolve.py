@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import tempfile
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ from cl_lightning.config._files import options_of
 from cl_lightning.config._hydra import compose_alone
 from cl_lightning.errors import UserError, check_flag
 from cl_lightning.reporting import RunFolder
+from cl_lightning.runtime.launch import folder_name, is_follower, slurm_job
 
 Config = dict[str, Any]
 
@@ -31,6 +33,7 @@ _MAX_FOLDER_NAME = 120
 def register_resolvers() -> None:
     OmegaConf.register_new_resolver("tuned", _tuned, replace=True)
     OmegaConf.register_new_resolver("job_folder", _job_folder, replace=True)
+    OmegaConf.register_new_resolver("sweep_folder", _sweep_folder, replace=True, use_cache=True)
     OmegaConf.register_new_resolver("either", lambda first, second: str(first or second), replace=True)
 
 
@@ -42,6 +45,12 @@ def _tuned(default: Any, *, _node_: Any, _parent_: DictConfig, _root_: DictConfi
         if _node_._key() in values:
             return values[_node_._key()]
     return OmegaConf.create(default) if isinstance(default, list | dict) else default
+
+
+def _sweep_folder(trainer: Mapping[str, Any], overrides: Sequence[str]) -> str:
+    """A sweep's default folder. Other ranks may see another time, and Hydra would litter runs/ for them."""
+    parent = tempfile.gettempdir() if is_follower(trainer) and not slurm_job() else "runs"
+    return f"{parent}/{folder_name('sweep', list(overrides))}"
 
 
 def _job_folder(overrides: Sequence[str]) -> str:

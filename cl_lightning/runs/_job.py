@@ -1,13 +1,14 @@
 """One run, from a resolved config to a finished run folder."""
 
 import logging
+import os
 import shlex
+import signal
 import time
 import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -28,13 +29,18 @@ from cl_lightning.runs import _carry_on
 from cl_lightning.runs._own_code import fingerprint
 from cl_lightning.runs._photo_features import leaves_features_open, pretrained_features
 from cl_lightning.runs._progress import StreamProgress
-from cl_lightning.runs._ranks import launch_ranks, must_launch_ranks, threads_per_rank
+from cl_lightning.runs._ranks import launch_ranks
 from cl_lightning.runtime import Checkpointer, Interrupted
+from cl_lightning.runtime.cluster import check_processes, connect_ranks, must_launch_ranks
 from cl_lightning.runtime.hardware import describe_hardware, describe_versions
+from cl_lightning.runtime.launch import folder_name, requeue, was_restarted
+from cl_lightning.runtime.ranks import check_ranks_agree
+from cl_lightning.runtime.threads import choose_threads
 from cl_lightning.scenarios import FolderScenario
 
 _NOT_SETTINGS = ("seed", "compile")
 _HISTORY_TIME_SHARE = 0.02
+_USUAL_INNER_BATCH = 100  # of a learner that takes whole tasks
 
 
 @contextmanager
@@ -64,11 +70,13 @@ def run_alone(config: Config) -> tuple[RunFolder, bool]:
         check_same_run(config, run)
     else:
         run = RunFolder(config["output_dir"] or _new_folder(config))
+        if was_restarted() and run.is_run:
+            check_same_run(config, run)
     try:
         if only_edits_labels(config) and not config["resume"]:
             _carry_on.edit_labels(run, _for_folder(config))
             return run, True
-        return run, "learner" in run_in(run, config, may_continue=bool(config["resume"]))
+        return run, "learner" in run_in(run, config, may_continue=bool(config["resume"]) or was_restarted())
     finally:
         with suppress(OSError):
             run.path.rmdir()  # only if the run was refused before it wrote anything
@@ -81,21 +89,27 @@ def run_in(run: RunFolder, config: Config, may_continue: bool) -> dict[str, Any]
     job = Job(run, config)
     leads = job.trainer.is_global_zero
     with run.claimed() if leads else nullcontext():
-        if leads:
-            run.check_free(may_continue)
+        run.check_free(may_continue)  # on every node, or the others would wait for the first in vain
         job.check()
         if leads:
             run.write_config(config)
         try:
             if not must_launch_ranks(job.trainer):
                 return job.train()
-            launch_ranks(run, job.trainer)
+            launch_ranks(run, config, job.trainer)
             return run.read_results() if leads else {"validation_accuracy": None}
         except Interrupted as stop:
             if leads:
-                command = f"python -m cl_lightning resume={shlex.quote(str(run.path))}"
-                vars(stop)["advice"] = f"The run was interrupted. Continue it with:\n  {command}"
+                vars(stop)["advice"] = _arrange_to_continue(run, stop)
             raise
+
+
+def _arrange_to_continue(run: RunFolder, stop: Interrupted) -> str:
+    """Requeue a Slurm job at SIGUSR1, as Lightning would. Returns what to tell the user."""
+    if hasattr(signal, "SIGUSR1") and stop.code == 128 + signal.SIGUSR1 and requeue():
+        return "The run was saved and its Slurm job requeued. It will resume by itself."
+    command = f"python -m cl_lightning resume={shlex.quote(str(run.path))}"
+    return f"The run was interrupted. Continue it with:\n  {command}"
 
 
 class Job:
@@ -111,6 +125,8 @@ class Job:
         else:
             self.learner = _build.build_learner(config)
         self.trainer = self._build_trainer()
+        check_processes(self.trainer)
+        connect_ranks(self.trainer)
 
     def check(self) -> None:
         """Load the data and check that the learner accepts them, before anything is written."""
@@ -130,7 +146,7 @@ class Job:
             config["trainer"]["precision"] = _build.choose_precision(learner, learner.inputs, device)
             self.trainer = self._build_trainer()
         if config["threads"] is None:
-            config["threads"] = threads_per_rank(self.trainer)
+            config["threads"] = self._choose_threads(learner)
         check_count("threads", config["threads"], at_least=1)
 
     def train(self) -> dict[str, Any]:
@@ -138,18 +154,28 @@ class Job:
         torch.set_num_threads(self.config["threads"])
         try:
             checkpoint = run.checkpoint.resolve() if run.checkpoint.exists() else None
+            if trainer.world_size > 1:
+                # Without this variable, Lightning would set a count of its own.
+                os.environ.setdefault("OMP_NUM_THREADS", str(threads))
+                check_ranks_agree({"precision": trainer.precision, "finds_checkpoint": bool(checkpoint)})
             trainer.fit(self.learner, datamodule=self.scenario, ckpt_path=checkpoint)
             results = self._results()
             if trainer.is_global_zero:
                 results.update(_carry_on.conclude(run, self.config, self.learner, self.scenario))
         finally:
             torch.set_num_threads(threads)
-        if not trainer.is_global_zero:
-            return {"validation_accuracy": results["validation_accuracy"]}
-        run.write_history(self.evaluator.history, list(self.learner.events))
-        write_plots(run.plots, results, self.evaluator.history)
-        run.write_results(results)  # last, as it marks the run as complete
-        return results
+        if trainer.is_global_zero:
+            run.write_history(self.evaluator.history, list(self.learner.events))
+            write_plots(run.plots, results, self.evaluator.history)
+            run.write_results(results)  # last, as it marks the run as complete
+        trainer.strategy.barrier()  # so that no node begins a sweep's next job early
+        return results if trainer.is_global_zero else {"validation_accuracy": results["validation_accuracy"]}
+
+    def _choose_threads(self, learner: Any) -> int:
+        trainer = self.trainer
+        ranks_here = trainer.num_devices if must_launch_ranks(trainer) else int(trainer.world_size > 1)
+        batch_size = _USUAL_INNER_BATCH if learner.horizon == "task" else self.scenario.batch_size
+        return choose_threads(learner, learner.inputs.shape, batch_size, ranks_here)
 
     def _build_trainer(self) -> Trainer:
         options = {**self.config["checkpoint"], "folder": self.run.path, "evaluator": self.evaluator}
@@ -198,7 +224,8 @@ class _RunCheckpointer(Checkpointer):
         if not trainer.is_global_zero:
             return
         run, start = RunFolder(self.path.parent), time.monotonic()
-        run.results_file.unlink(missing_ok=True)  # those of an earlier stop no longer hold
+        with suppress(FileNotFoundError, PermissionError):  # Windows refuses while a reader has it open
+            run.results_file.unlink()  # those of an earlier stop no longer hold
         if start >= self._history_due:
             with learner.stopwatch.paused():
                 run.write_history(self._evaluator.history, list(learner.events))
@@ -210,6 +237,6 @@ def _for_folder(config: Config) -> Config:
 
 
 def _new_folder(config: Config) -> Path:
-    name = "{:%Y-%m-%d_%H-%M-%S}_{learner}_{scenario}".format(datetime.now(), **names_of(config))
+    name = folder_name("{learner}_{scenario}".format(**names_of(config)), config)
     candidates = (Path("runs") / (f"{name}_{number}" if number > 1 else name) for number in count(1))
-    return next(path for path in candidates if not path.exists())
+    return next(path for path in candidates if was_restarted() or not path.exists())
