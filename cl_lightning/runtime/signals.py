@@ -1,6 +1,7 @@
 """Signals, held back until the stream can stop between two batches."""
 
 import signal
+import subprocess
 import threading
 from collections.abc import Callable
 from types import FrameType
@@ -56,7 +57,12 @@ class SignalLatch:
             self._pending.remove(number)
         if not (handler := self._programs_own.get(number) or self._lightnings_requeue(number)):
             raise Interrupted(number)
-        handler(number, None)
+        try:
+            handler(number, None)
+        except subprocess.CalledProcessError:
+            # Slurm refuses submitit's request if it has requeued the job itself. That must not count as a
+            # failed job, or the sweep would end without waiting for the next attempt.
+            raise Interrupted(number) from None
 
     def _lightnings_requeue(self, number: int) -> Any:
         """Under Slurm, Lightning listens to SIGUSR1. It saves, so it must be called between two batches."""

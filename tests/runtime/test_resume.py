@@ -1,6 +1,7 @@
 import errno
 import os
 import signal
+import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -91,19 +92,22 @@ def test_a_signal_finishes_the_batch_saves_and_raises(unbroken, tmp_path, number
 @pytest.mark.skipif(not hasattr(signal, "SIGUSR2"), reason="needs POSIX signals")
 def test_a_programs_own_handlers_get_each_signal_after_a_save(tmp_path):
     """Slurm sends both at once, and submitit ignores the one and requeues the job at the other."""
-    numbers, handled = (signal.SIGUSR2, signal.SIGTERM), {}
+    numbers, handled = (signal.SIGTERM, signal.SIGUSR2), {}
 
     def handle(number, frame):
         handled[number] = Learner.load_from_checkpoint(tmp_path / "last.ckpt").steps_seen
+        if number == signal.SIGUSR2:  # Slurm has requeued the job already
+            raise subprocess.CalledProcessError(1, "scontrol requeue")
 
     previous = {number: signal.signal(number, handle) for number in numbers}
     try:
         both = At(7, lambda: [os.kill(os.getpid(), number) for number in numbers])
-        fit(learner(), scenario(), Checkpointer(tmp_path), both)
+        with pytest.raises(Interrupted):
+            fit(learner(), scenario(), Checkpointer(tmp_path), both)
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
-    assert handled == {signal.SIGUSR2: 7, signal.SIGTERM: 8}
+    assert handled == {signal.SIGTERM: 7, signal.SIGUSR2: 8}
 
 
 def test_a_learner_in_the_middle_of_a_whole_task_stops_at_once(tmp_path):
