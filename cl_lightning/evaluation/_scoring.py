@@ -85,18 +85,13 @@ class _OwnTask:
     """The classes among which a sample competes when task ids are given: its subclass's latest task's."""
 
     def __init__(self, learner: Learner, scenario: Scenario) -> None:
-        curriculum = scenario.curriculum
-        plans = curriculum.plans
-        reached = len(plans) if len(curriculum.tasks) < len(plans) else scenario.position.task + 1
         self._column_of = {label: column for column, label in enumerate(learner.classes)}
-        self._columns: dict[int, list[int]] = {}
-        for plan in [*reversed(plans), *plans[:reached]]:
-            own = [self._column_of[label] for label in plan.labelling.values() if label in self._column_of]
-            self._columns.update(dict.fromkeys(plan.labelling, own))
+        self._rivals = scenario.labels_of_own_task()
 
     def allows(self, subclasses: np.ndarray) -> torch.Tensor:
         """`[sample, class]`. A subclass that no task holds competes among all classes."""
         allowed = np.zeros((len(subclasses), len(self._column_of)), bool)
         for row, subclass in zip(allowed, subclasses.tolist(), strict=True):
-            row[self._columns.get(subclass, slice(None))] = True
+            own = self._column_of.keys() & self._rivals.get(subclass, self._column_of)
+            row[[self._column_of[label] for label in own]] = True
         return torch.from_numpy(allowed)
