@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -27,6 +28,21 @@ def move_prototypes(prototypes: Tensor, embeddings: Tensor, y: Tensor, momentum:
     counts = members.sum(1, keepdim=True)
     means = members @ embeddings / counts.clamp(min=1)
     return prototypes.lerp(means, counts.clamp(max=1) * (1 - momentum))
+
+
+def _move_on_host(prototypes: Tensor, outputs: Tensor, y: Tensor, momentum: float) -> None:
+    """`move_prototypes` towards `F.normalize(outputs)`, in place and with the same bits.
+
+    NumPy dispatches faster, so it does what is exact in any library. Sums and the lerp stay in torch.
+    """
+    with np.errstate(all="ignore"):  # a learner that diverges is reported by its loss
+        embeddings = outputs.numpy() / np.maximum(
+            torch.linalg.vector_norm(outputs, 2, 1, True).numpy(), 1e-12
+        )
+        members = (np.arange(prototypes.shape[0])[:, None] == y.numpy()).astype(embeddings.dtype)
+        counts = members.sum(1)[:, None]
+        means = torch.from_numpy(members).mm(torch.from_numpy(embeddings)).numpy() / np.maximum(counts, 1)
+    prototypes.lerp_(torch.from_numpy(means), torch.from_numpy(np.minimum(counts, 1) * (1 - momentum)))
 
 
 class CoPE(ReplayLearner):
@@ -116,7 +132,11 @@ class CoPE(ReplayLearner):
 
     def after_batch(self, step: Step) -> None:
         outputs, classes = step.result
-        self.prototypes.copy_(move_prototypes(self.prototypes, F.normalize(outputs), classes, self.momentum))
+        prototypes = self.prototypes
+        if outputs.is_cpu and not outputs.requires_grad:
+            _move_on_host(prototypes, outputs, classes, self.momentum)
+        else:
+            prototypes.copy_(move_prototypes(prototypes, F.normalize(outputs), classes, self.momentum))
         super().after_batch(step)
 
     def forward(self, x: Tensor) -> Tensor:

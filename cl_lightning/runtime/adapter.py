@@ -89,6 +89,7 @@ class StreamAdapter(Callback):
                 place = sum(not isinstance(each, callbacks.Checkpoint) for each in trainer.callbacks)
                 trainer.callbacks = [*trainer.callbacks[:place], self._monitors, *trainer.callbacks[place:]]
         if self._learner is not None:
+            self._changes.answer_once()
             counted = ((config, _steps_taken(config.scheduler)) for config in trainer.lr_scheduler_configs)
             self._schedulers = [(config, start) for config, start in counted if start is not None]
 

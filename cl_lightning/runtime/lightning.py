@@ -1,17 +1,16 @@
 """Every use of Lightning's private parts. This is the one file to check when Lightning is upgraded."""
 
-import inspect
 import warnings
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from typing import Any, TypeVar
+from collections import OrderedDict
+from contextlib import ExitStack, nullcontext, suppress
+from functools import cache
+from typing import Any
 
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
 from pytorch_lightning.plugins import LayerSync, TorchSyncBatchNorm
+from pytorch_lightning.profilers import PassThroughProfiler
 from torch.optim import Optimizer
-
-_Hook = TypeVar("_Hook", bound=Callable[..., Any])
 
 
 class ManualModule(LightningModule):
@@ -28,12 +27,6 @@ class ManualModule(LightningModule):
             self.__dict__[name] = value
         else:
             super().__setattr__(name, value)
-
-
-def with_cached_signature(hook: _Hook) -> _Hook:
-    """Lightning inspects the signature of `training_step` at every step."""
-    hook.__signature__ = inspect.signature(hook)  # type: ignore[attr-defined]
-    return hook
 
 
 def trainer_of(module: LightningModule) -> Trainer | None:
@@ -98,6 +91,18 @@ class TrainerChanges(ExitStack):
     def set_epochs(self, most: int) -> None:
         self.set(self._trainer.fit_loop, "min_epochs", 0)
         self.set(self._trainer.fit_loop, "max_epochs", most)
+
+    def answer_once(self) -> None:
+        """At every step, Lightning works out anew what cannot change during a fit. Keep its first answers."""
+        trainer: Any = self._trainer
+        loop, selector = trainer.fit_loop.epoch_loop, trainer._data_connector._datahook_selector
+        self.set(selector, "get_instance", cache(selector.get_instance))
+        names = list(loop._build_kwargs(OrderedDict(), None, 0))
+        self.set(loop, "_build_kwargs", lambda _, *values: dict(zip(names, values, strict=False)))
+        if not trainer.enable_validation:
+            self.set(loop, "_should_check_val_epoch", lambda: False)
+        if type(trainer.profiler) is PassThroughProfiler:
+            self.set(trainer.profiler, "profile", nullcontext)
 
     def sync_batch_norm_with(self, plugin: LayerSync) -> None:
         """Replace Lightning's own plugin, if `sync_batchnorm` has installed it."""

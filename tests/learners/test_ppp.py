@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from torchvision.models.resnet import BasicBlock
 
 from cl_lightning.learners import CoPE, ppp_loss
-from cl_lightning.learners.cope import move_prototypes
+from cl_lightning.learners.cope import _move_on_host, move_prototypes
 from cl_lightning.learners.ppp import _evaluate
 from cl_lightning.scenarios import Scenario
 from support import fit
@@ -130,3 +130,13 @@ def test_a_run_with_the_cifar100_values_equals_the_algorithm_written_out_on_a_st
                 prototypes[c] = 0.9 * prototype + 0.1 * torch.stack(own).mean(0)
     expected = F.normalize(network.eval()(images.double() / 255)) @ torch.stack(prototypes).T
     torch.testing.assert_close(learner.scores(images), expected.detach())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_prototypes_move_by_the_same_bits_on_the_host(dtype):
+    generator = torch.Generator().manual_seed(0)
+    prototypes, outputs = (torch.randn(rows, 100, generator=generator, dtype=dtype) for rows in (7, 20))
+    y, outputs[0] = torch.randint(5, (20,), generator=generator), 0
+    expected = move_prototypes(prototypes, F.normalize(outputs), y, 0.99)
+    _move_on_host(prototypes, outputs, y, 0.99)
+    assert torch.equal(prototypes, expected)

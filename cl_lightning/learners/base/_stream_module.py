@@ -13,7 +13,7 @@ from cl_lightning.errors import UserError
 from cl_lightning.learners.base._losses import RecentLosses
 from cl_lightning.runtime.adapter import StreamAdapter, log_metrics
 from cl_lightning.runtime.capacity import LimitedWeights, Need, check_fits
-from cl_lightning.runtime.lightning import ManualModule, trainer_of, with_cached_signature
+from cl_lightning.runtime.lightning import ManualModule, trainer_of
 from cl_lightning.runtime.ranks import check_ranks_agree
 from cl_lightning.runtime.seeding import LOCK, reseed, resolve_seed
 from cl_lightning.runtime.stopwatch import Stopwatch
@@ -157,7 +157,6 @@ class StreamModule(ManualModule):
             self._random_state = torch.get_rng_state()
         self.stopwatch.start()
 
-    @with_cached_signature
     def training_step(self, batch: Batch, batch_idx: int) -> None:
         x, labels = batch
         labels = labels.tolist() if isinstance(labels, Tensor) else labels
