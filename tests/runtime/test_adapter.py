@@ -2,6 +2,7 @@
 
 import ast
 import re
+import shlex
 import warnings
 from datetime import timedelta
 
@@ -18,7 +19,7 @@ from cl_lightning.evaluation import Evaluator
 from cl_lightning.learners import SLDA, CoPE, Finetune, Learner, Reservoir
 from cl_lightning.runtime import Checkpointer
 from cl_lightning.runtime.checkpoints import read_checkpoint, write_checkpoint
-from cl_lightning.scenarios import Scenario
+from cl_lightning.scenarios import Scenario, SplitScenario
 from cl_lightning.testing import assert_same_state
 from support import ROOT, blobs, fit, inputs_of
 
@@ -313,6 +314,16 @@ def test_test_validate_and_predict_agree_with_the_evaluator_and_keep_the_positio
     )
     with pytest.raises(UserError, match="no validation samples"):
         trainer.validate(learner, stream())
+
+
+def test_the_example_in_the_docs_runs(cli, no_plots):
+    page = (ROOT / "docs/how-to/lightning.md").read_text(encoding="utf-8")
+    names = {**vars(callbacks), **globals(), "SplitScenario": SplitScenario}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    assert_same_state(Learner.load_from_checkpoint("model.ckpt"), names["learner"].cpu())
+    for command in re.findall("^cl-lightning (.*)", page, re.MULTILINE):
+        done = cli(*shlex.split(command), "trainer=cpu", "trainer.max_steps=3")
+        assert done.code == 0, done.err
 
 
 def test_a_learner_is_saved_without_a_trainer_and_carries_on_but_does_not_resume(tmp_path):
