@@ -8,13 +8,15 @@ from cl_lightning.errors import UserError
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
 
+    from cl_lightning.estimator import Classifier
     from cl_lightning.runs import Run
     from cl_lightning.runs._report import report
 
 __version__ = "0.1.0"
-__all__ = ["Run", "Trainer", "UserError", "report"]
+__all__ = ["Classifier", "Run", "Trainer", "UserError", "report"]
 
 # Lightning takes seconds to import, and `--help` should not wait for it.
 __getattr__ = lazy_exports(
-    __name__, {"Run": ".runs", "Trainer": "pytorch_lightning", "report": ".runs._report"}
+    __name__,
+    {"Classifier": ".estimator", "Run": ".runs", "Trainer": "pytorch_lightning", "report": ".runs._report"},
 )

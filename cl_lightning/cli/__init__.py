@@ -14,10 +14,13 @@ from cl_lightning.errors import DataWarning, UserError, suggestion
 from cl_lightning.runtime.console import print_any_text
 
 COMMANDS = {
-    "evaluate": "score a run on its own held-out data, or on a labelled table or folder",
+    "learn": "create or update a classifier for texts, images or tables, which can be edited and undone",
+    "history": "list a classifier's updates and revisions, or its stored samples",
+    "edit": "undo an update, forget samples, merge or rename labels, or accept a revision",
+    "evaluate": "score a run or a classifier on its own data, or on a labelled table or folder",
     "report": "gather run folders into tables, paired differences and one HTML page",
     "predict": "label an image, a folder of images or the rows of a table, as CSV",
-    "export": "write a run's model as ONNX, with its preprocessing and labels",
+    "export": "write a run's or a classifier's model as ONNX, with its preprocessing and labels",
 }
 """Each has a module of its name in this package, with a `main(arguments)`."""
 

@@ -13,6 +13,7 @@ usage:
   python -m cl_lightning KEY=VALUE ...          train; for example learner=cope scenario=split_mnist seed=1
   python -m cl_lightning scenario=folder scenario.path=DIR                      learn your own images
   python -m cl_lightning scenario=table scenario.path=FILE scenario.label=NAME  learn your own table
+  python -m cl_lightning learn FILE FOLDER --label NAME                         keep an editable classifier
   python -m cl_lightning -m KEY=A,B ...         sweep over every combination
   python -m cl_lightning KEY=VALUE --cfg job    show every key with its value, and stop
   python -m cl_lightning COMMAND --help         explain one of the commands below

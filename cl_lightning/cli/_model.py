@@ -8,7 +8,7 @@ from cl_lightning.runs import Run
 
 def parser_for(command: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"cl-lightning {command}", description=COMMANDS[command])
-    parser.add_argument("run", metavar="RUN", help="a run folder")
+    parser.add_argument("run", metavar="RUN", help="a run folder, or a classifier's folder that `learn` made")
     parser.add_argument(
         "--trust", action="store_true", help="execute whatever code the run folder's config.yaml names"
     )

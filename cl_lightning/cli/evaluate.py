@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from cl_lightning.cli._model import add_reading_options, open_model, parser_for
+from cl_lightning.estimator._names import holds_classifier
 from cl_lightning.reporting.summary import describe_scores, summarise
 
 _OPTIONS = ("labels", "split", "data_dir", "label_column", "skip_bad", "decimal", "encoding", "header")
@@ -15,7 +16,8 @@ def main(arguments: Sequence[str]) -> None:
         "data",
         metavar="DATA",
         nargs="?",
-        help="a labelled table or folder of images; by default, the run's own held-out data",
+        help="a labelled table or folder of images; by default, a run's held-out data, or each of a "
+        "classifier's stored samples, left out in turn",
     )
     parser.add_argument("--json", action="store_true", help="print every figure as JSON")
     parser.add_argument(
@@ -27,8 +29,17 @@ def main(arguments: Sequence[str]) -> None:
     own.add_argument("--split", choices=("test", "validation"), help="which held-out data are scored")
     own.add_argument("--data-dir", help="where the data sets are, if they have moved")
     options = parser.parse_intermixed_args(arguments)
-    results = open_model(options).evaluate(options.data, **{key: getattr(options, key) for key in _OPTIONS})
+    if holds_classifier(options.run):
+        from cl_lightning.cli._classifier import evaluate
+
+        results = evaluate(options)
+    else:
+        results = open_model(options).evaluate(
+            options.data, **{key: getattr(options, key) for key in _OPTIONS}
+        )
     if options.json:
         print(json.dumps(results, indent=1, ensure_ascii=False))
+    elif results.get("protocol") == "leave-one-out":
+        print(f"Leave-one-out figures for the stored samples: {describe_scores(results)}")
     else:
         print(summarise(results) if options.data is None else describe_scores(results))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from cl_lightning.cli._model import add_unknown_option, open_model, parser_for
+from cl_lightning.estimator._names import holds_classifier
 from cl_lightning.reporting.text import byte_size
 
 
@@ -18,5 +19,11 @@ def main(arguments: Sequence[str]) -> None:
         help="export this column's categories although they look like free text; may be repeated",
     )
     options = parser.parse_args(arguments)
-    file = open_model(options).export(options.file, unknown=options.unknown, keep_text=options.keep_text)
-    print(f"Wrote the model to {file} ({byte_size(file.stat().st_size)}).")
+    inputs = ""
+    if holds_classifier(options.run):
+        from cl_lightning.cli._classifier import export
+
+        file, inputs = export(options)
+    else:
+        file = open_model(options).export(options.file, unknown=options.unknown, keep_text=options.keep_text)
+    print(f"Wrote the model to {file} ({byte_size(file.stat().st_size)}). {inputs}".rstrip())

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cl_lightning.cli._model import add_reading_options, add_unknown_option, open_model, parser_for
+from cl_lightning.estimator._names import holds_classifier
 from cl_lightning.reporting.text import csv_line, csv_text
 from cl_lightning.runs._output import output_file, output_path
 
@@ -20,7 +21,13 @@ def main(arguments: Sequence[str]) -> None:
     add_unknown_option(parser)
     add_reading_options(parser)
     options = parser.parse_args(arguments)
-    run, source = open_model(options), Path(options.input).expanduser()
+    source = Path(options.input).expanduser()
+    if holds_classifier(options.run):
+        from cl_lightning.cli._classifier import predict
+
+        output = output_path(options.output, [source]) if options.output else None
+        return write_rows(predict(options), output)
+    run = open_model(options)
     learned = [run.config["scenario"].get(key) for key in ("path", "test")]
     output = output_path(options.output, [source, *learned]) if options.output else None
     rows = run._rows(

@@ -7,10 +7,12 @@ import numpy as np
 
 from cl_lightning.data._outliers import limits_of
 from cl_lightning.data.encode import starts_of
-from cl_lightning.data.tables._cells import without_zero_fraction
+from cl_lightning.data.tables._cells import has_contact, without_zero_fraction
 from cl_lightning.data.tables._kinds import kind_of
 
 _ML, _ML_OPSET = "ai.onnx.ml", 2
+_FEW_CATEGORIES = 20
+_SENTENCE_WORDS = 6
 
 
 def take_table(model: Any, columns: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -50,6 +52,17 @@ def take_table(model: Any, columns: Sequence[Mapping[str, Any]]) -> dict[str, An
     if categorical:
         model.opset_import.append(helper.make_opsetid(_ML, _ML_OPSET))
     return _describe(others, categorical)
+
+
+def is_free_text(column: Mapping[str, Any], samples: int) -> bool:
+    """Whether the categories are many sentences, hold a phone number or e-mail address, or hardly repeat."""
+    values = column.get("categories", ())
+    many = len(values) > _FEW_CATEGORIES
+    if many and 2 * sum(len(text.split()) >= _SENTENCE_WORDS for text in values) > len(values):
+        return True
+    # The codes in a column of scenario.categorical may look like anything.
+    looks_personal = any(map(has_contact, values)) or (many and 2 * len(values) > samples)
+    return looks_personal and not column.get("declared")
 
 
 class _Front:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from cl_lightning.errors import UserError
+from cl_lightning.estimator._names import MODEL_FILE, PAGE_FILE, holds_classifier
 from cl_lightning.reporting import RunFolder
 from cl_lightning.runtime.files import atomic_file
 
@@ -25,7 +26,18 @@ def output_path(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike
             raise UserError(f"The output would replace the input, {source}. Choose another file.")
     if RunFolder(target.parent).owns(target):
         raise UserError(f"The output would replace {given}, which belongs to a run. Choose another file.")
+    if target.name in (MODEL_FILE, PAGE_FILE) and holds_classifier(target.parent):
+        raise UserError(
+            f"The output would replace {given}, which belongs to a classifier. Choose another file."
+        )
     return target
+
+
+def onnx_path(path: str | os.PathLike[str]) -> Path:
+    """`output_path` for an export."""
+    if Path(path).suffix.lower() != ".onnx":
+        raise UserError(f"The model's file must end in .onnx; got {path}.")
+    return output_path(path)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from cl_lightning.reporting import RunFolder
 from cl_lightning.reporting.changes import what_changed
 from cl_lightning.reporting.summary import summarise
 from cl_lightning.runs._gate import check_gate, why_failed, why_incomplete
-from cl_lightning.runs._output import output_file, output_path
+from cl_lightning.runs._output import onnx_path, output_file
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -211,9 +211,7 @@ class Run(os.PathLike[str]):
             unknown: As for `predict`.
             keep_text: Columns whose categories may go into the file although they look like free text.
         """
-        if (given := Path(file).expanduser()).suffix.lower() != ".onnx":
-            raise UserError(f"The model's file must end in .onnx; got {given}.")
-        target = output_path(given)
+        given, target = Path(file).expanduser(), onnx_path(file)
 
         from cl_lightning.export import onnx_model
 

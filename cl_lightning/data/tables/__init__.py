@@ -1,12 +1,13 @@
 """Parsing tables: files into cells, and cells into typed values. Nothing here is fitted to the data."""
 
-from cl_lightning.data.tables._dates import date_features
+from cl_lightning.data.tables._dates import PERIODS, date_features
 from cl_lightning.data.tables._formats import TABLE_SUFFIXES
 from cl_lightning.data.tables._frames import Table, infer_columns, load_table, parse_columns
 from cl_lightning.data.tables._kinds import describe_columns
 from cl_lightning.data.tables._text import detect_encoding
 
 __all__ = [
+    "PERIODS",
     "TABLE_SUFFIXES",
     "Table",
     "date_features",

@@ -1,0 +1,45 @@
+"""`predict`, `evaluate` and `export` on a folder that `learn` or `Classifier.save` made."""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from cl_lightning.errors import UserError
+from cl_lightning.estimator import _serving
+from cl_lightning.estimator._data_files import FileOptions
+from cl_lightning.runs._output import onnx_path, output_file
+
+
+def predict(options: argparse.Namespace) -> Iterator[Sequence[Any]]:
+    fitted, source = _serving.open_to_ask(options.run), Path(options.input).expanduser()
+    return _serving.answer_rows(fitted, source, _reading(options), options.top, options.unknown)
+
+
+def evaluate(options: argparse.Namespace) -> dict[str, Any]:
+    if options.labels or options.split or options.data_dir:
+        raise UserError(
+            "--labels, --split and --data-dir apply to a run, and this is a classifier. Leave them out."
+        )
+    data = None if options.data is None else Path(options.data).expanduser()
+    return _serving.evaluate(_serving.open_to_ask(options.run), data, _reading(options, options.label_column))
+
+
+def export(options: argparse.Namespace) -> tuple[Path, str]:
+    """Returns the file, and a sentence on what its inputs are."""
+    from cl_lightning.estimator._export import onnx_classifier
+
+    if options.unknown is not None:
+        raise UserError(
+            "A classifier tells unfamiliar inputs by its stored samples, and an export holds none. Leave "
+            "--unknown out, and set a threshold on the output `score`, or use predict."
+        )
+    target = onnx_path(options.file)
+    content, inputs = onnx_classifier(_serving.open_to_ask(options.run), options.keep_text)
+    with output_file(target) as stream:
+        stream.write(content)
+    return Path(options.file).expanduser(), inputs
+
+
+def _reading(options: argparse.Namespace, label: str | None = None) -> FileOptions:
+    return FileOptions(label, decimal=options.decimal, encoding=options.encoding, skip_bad=options.skip_bad)

@@ -1,0 +1,122 @@
+"""`learn DATA FOLDER`: create or update a classifier that can be corrected, made to forget, and undone."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+
+from cl_lightning.cli import COMMANDS
+from cl_lightning.errors import UserError, check_count, check_number
+from cl_lightning.reporting.text import printable
+
+
+def main(arguments: Sequence[str]) -> None:
+    options = _parser().parse_args(arguments)
+    if options.max_drop is not None:
+        check_number("--max-drop", options.max_drop, at_least=0, below=1)
+        if options.test is None:
+            raise UserError("--max-drop needs labelled data to measure the drop on. Give them with --test.")
+    if options.max_labels is not None:
+        check_count("--max-labels", options.max_labels, at_least=1)
+
+    from cl_lightning.estimator._data_files import FileOptions
+    from cl_lightning.estimator._updating import GateFailed, learn
+
+    given = {name: value for name, value in vars(options).items() if value is not None}
+    reading = FileOptions(
+        **{field.name: given[field.name] for field in fields(FileOptions) if field.name in given}
+    )
+    parameters = {name: given[name] for name in ("features", "revisions", "memory_size") if name in given}
+    try:
+        lines = learn(
+            options.data, options.folder, reading, parameters, options.test, options.max_drop, options.dry_run
+        )
+    except GateFailed as failure:
+        print(*map(printable, failure.lines), sep="\n", flush=True)
+        raise
+    print(*map(printable, lines), sep="\n")
+
+
+def user_path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("cl-lightning learn", description=COMMANDS["learn"])
+    add = parser.add_argument
+    add(
+        "data",
+        metavar="DATA",
+        type=user_path,
+        help="a table, or a folder of images with a folder for each label",
+    )
+    add(
+        "folder",
+        metavar="FOLDER",
+        type=user_path,
+        help="the classifier's folder, which is created or updated",
+    )
+    add("--dry-run", action="store_true", help="say what would happen, and save nothing")
+    add("--test", metavar="DATA", type=user_path, help="labelled data to score before and after the update")
+    add(
+        "--max-drop",
+        metavar="SHARE",
+        type=float,
+        help="save nothing if test accuracy falls by more; 0.02 is 2 points",
+    )
+    add(
+        "--skip-bad",
+        action="store_true",
+        help="skip and count unreadable images, and rows without a label or id",
+    )
+    add("--max-labels", metavar="N", type=int, help="accept up to N labels, however much they look like ids")
+
+    add = parser.add_argument_group("the model", "The folder remembers these.").add_argument
+    add(
+        "--features",
+        metavar="MODEL",
+        help="the model that encodes texts or images, by name or folder; it cannot change later",
+    )
+    add(
+        "--revisions",
+        choices=("apply", "propose", "off"),
+        help="what to do when stored samples seem to need a new label (default: apply)",
+    )
+    add(
+        "--memory-size",
+        metavar="N",
+        type=int,
+        help="store at most N samples, balanced over the labels (default: all)",
+    )
+
+    add = parser.add_argument_group(
+        "tables", "The folder remembers these, but for the decimal mark."
+    ).add_argument
+    add("--label", metavar="COLUMN", help="the column of labels (default: label)")
+    add(
+        "--id",
+        metavar="COLUMN",
+        help="the column of ids; a known id replaces its sample (default: number the rows)",
+    )
+    for flag, purpose in {
+        "--ignore": "columns to leave out",
+        "--text": "columns to read as free text",
+        "--categorical": "columns to read as categories",
+        "--numeric": "columns to read as numbers",
+    }.items():
+        add(flag, metavar="A,B", type=lambda names: names.split(","), action="extend", help=purpose)
+    add("--header", type=_true_or_false, metavar="true|false", help="whether the first row names the columns")
+    add("--decimal", choices=("auto", "point", "comma"), help="the decimal mark")
+    add(
+        "--date-order",
+        choices=("auto", "day_first", "month_first"),
+        help="how to read a date such as 01/02/2024",
+    )
+    add("--encoding", help="for a file that is not UTF-8, UTF-16 or Windows-1252")
+    return parser
+
+
+def _true_or_false(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError("give true or false")
+    return text.lower() == "true"

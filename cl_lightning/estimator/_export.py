@@ -1,0 +1,176 @@
+"""A classifier as one ONNX file, which holds no stored sample and no text model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cl_lightning.data.intake import listed
+from cl_lightning.data.onnx_inputs import is_free_text, take_table
+from cl_lightning.data.tables import PERIODS
+from cl_lightning.errors import UserError
+from cl_lightning.estimator._encoding import Images, Tables, Texts
+from cl_lightning.estimator._fitted import Fitted
+from cl_lightning.estimator._images import backbone_of
+from cl_lightning.ledger import Rows
+from cl_lightning.ledger.scorer import Scorer
+from cl_lightning.runtime.onnx_check import CHECKED_SAMPLES, check_scores
+from cl_lightning.runtime.onnx_graph import finished, require_onnx, trace
+
+_DATE_WIDTH = 1 + 2 * len(PERIODS)
+_FAR_FROM_ZERO = 1e4  # in standard deviations; float32 would blur such a column
+
+
+def onnx_classifier(fitted: Fitted, keep_text: Sequence[str] = ()) -> tuple[bytes, str]:
+    """The file's content, and a sentence on its inputs. The outputs `score` and `scores` are probabilities.
+
+    The finished model is run at other batch sizes, and must agree with the classifier.
+    """
+    require_onnx()
+    encoding, scorer = fitted.encoding, Scorer(fitted.snapshot)
+    rows = fitted.snapshot.rows(np.linspace(0, len(fitted.snapshot) - 1, CHECKED_SAMPLES).astype(int))
+    columns: list[dict[str, Any]] = []
+    about: dict[str, Any] = {}
+    front: nn.Module
+    if isinstance(encoding, Images):
+        side = encoding.backbone["side"]
+        x = np.random.default_rng(0).integers(256, size=(CHECKED_SAMPLES, 3, side, side), dtype=np.uint8)
+        front, inputs, rows = _Pixels(backbone_of(encoding.backbone)), {"x": x}, encoding.encode(x)
+        words = f"Its input x holds RGB images as bytes, of the shape [batch, 3, {side}, {side}]."
+    elif isinstance(encoding, Tables):
+        columns = _table_columns(fitted, encoding, keep_text)
+        front, inputs = _Columns(columns, scorer), _table_inputs(columns, rows)
+        words = _describe_table(columns)
+    else:
+        inputs = {"x": np.hstack([*rows.vectors, rows.numbers]).astype(np.float32)}
+        front, words = _Plain(bool(rows.vectors)), f"Its input x has {inputs['x'].shape[1]:,} columns."
+        if isinstance(encoding, Texts):
+            about["text_models"] = {"x": encoding.text_model["name"]}
+            words = f"Its input x holds {_vectors_of(encoding.text_model)}."
+    if columns:
+        example = torch.zeros(3, sum(column.get("width", 1) for column in columns))
+    else:
+        example = torch.from_numpy(inputs["x"][:3])
+    with torch.no_grad():
+        model = trace(_Answer(front, scorer, fitted), example)
+    if columns:
+        about = take_table(model, columns)
+    check_scores(model, inputs, fitted.probabilities(rows))
+    return finished(model, [str(label) for label in fitted.classes], about), words
+
+
+class _Answer(nn.Module):
+    def __init__(self, front: nn.Module, scorer: Scorer, fitted: Fitted) -> None:
+        super().__init__()
+        self.front, self.scorer = front, scorer
+        self._order, self._temperature = fitted.order, float(fitted.snapshot.temperature)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        probabilities = (self.scorer(*self.front(x))[:, self._order] / self._temperature).softmax(1)
+        return probabilities.argmax(1), probabilities.amax(1), probabilities
+
+
+class _Plain(nn.Module):
+    def __init__(self, is_vector: bool) -> None:
+        super().__init__()
+        self._is_vector = is_vector
+
+    def forward(self, x: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        return (x, None) if self._is_vector else (None, x)
+
+
+class _Pixels(nn.Module):
+    def __init__(self, backbone: nn.Module) -> None:
+        super().__init__()
+        self.backbone = backbone
+
+    def forward(self, x: Tensor) -> tuple[Tensor]:
+        return (self.backbone(x.float() / 255),)
+
+
+class _Columns(nn.Module):
+    """From a table's columns side by side, less their offsets, to the scorer's vectors, numbers and codes."""
+
+    def __init__(self, columns: Sequence[Mapping[str, Any]], scorer: Scorer) -> None:
+        super().__init__()
+        self._columns = columns
+        for column in columns:
+            if "offset" in column:  # it is the scorer's centre, and is taken off in float64
+                scorer.centre[column["place"]] = scorer.centre_rest[column["place"]] = 0
+
+    def forward(self, x: Tensor) -> list[Tensor | None]:
+        vectors, numbers, codes = [], [], []
+        parts = x.split([column.get("width", 1) for column in self._columns], dim=1)
+        for column, part in zip(self._columns, parts, strict=True):
+            if "width" in column:
+                vectors.append(part)
+            elif column["kind"] == "category":
+                codes.append(part)
+            else:
+                numbers.append(part)
+            if column["kind"] == "date":
+                phases = torch.tensor([column.get("offset", 0) / period % 1 for period in PERIODS])
+                angles = 2 * torch.pi * ((part / torch.tensor(PERIODS) + phases) % 1)
+                numbers += [angles.sin(), angles.cos()]
+        return [torch.cat(group, dim=1) if group else None for group in (vectors, numbers, codes)]
+
+
+def _table_columns(fitted: Fitted, encoding: Tables, keep_text: Sequence[str]) -> list[dict[str, Any]]:
+    """The columns as `take_table` wants them. A number's "place" is that among the scorer's scaled values."""
+    scaling, text_model = fitted.snapshot.settings.inputs, encoding.text_model
+    columns = [dict(column) for column in encoding.used]
+    for column in columns:
+        if text_model and column["kind"] == "text":
+            column |= {"width": text_model["size"], "encoder": text_model}
+    vocabularies, place = iter(scaling.vocabularies), sum(column.get("width", 0) for column in columns)
+    for column in columns:
+        if column["kind"] == "category":
+            column["categories"] = next(vocabularies)
+            if column["name"] not in keep_text and is_free_text(column, len(fitted.snapshot)):
+                raise UserError(
+                    f"The column {column['name']!r} looks like free text, names or contact details, and the "
+                    "export would hold its values. Learn a new folder with the column in --ignore. If its "
+                    "values may be shipped, name it in --keep-text."
+                )
+        elif "width" not in column:
+            column["place"] = place
+            if abs(scaling.centre[place]) > _FAR_FROM_ZERO * scaling.spread[place] > 0:
+                column["offset"] = float(scaling.centre[place])
+            place += _DATE_WIDTH if column["kind"] == "date" else 1
+    return columns
+
+
+def _table_inputs(columns: Sequence[Mapping[str, Any]], rows: Rows) -> dict[str, np.ndarray]:
+    """Stored rows, as a user of the export would pass them."""
+    blocks, start = iter(rows.vectors), sum(block.shape[1] for block in rows.vectors)
+    parts = [
+        next(blocks) if "width" in column else rows.numbers[:, [column["place"] - start]]
+        for column in columns
+        if column["kind"] != "category"
+    ]
+    dtype = np.float64 if any("offset" in column for column in columns) else np.float32
+    inputs = {"x": np.hstack(parts).astype(dtype)} if parts else {}
+    return inputs | ({"categories": rows.categories} if rows.categories.size else {})
+
+
+def _describe_table(columns: Sequence[Mapping[str, Any]]) -> str:
+    texts = [column for column in columns if "encoder" in column]
+    if len(columns) == len(texts) == 1:
+        return f"Its input x holds {_vectors_of(texts[0]['encoder'])}."
+    sentences = []
+    for name, is_category in (("x", False), ("categories", True)):
+        if names := [column["name"] for column in columns if (column["kind"] == "category") == is_category]:
+            sentences.append(f"Its input {name} holds {listed(names, 12)}, in this order.")
+    if texts:
+        sentences.append(f"Give texts as {_vectors_of(texts[0]['encoder'])}.")
+    if any(column["kind"] == "date" for column in columns):
+        sentences.append("Give dates as days since 1970.")
+    return " ".join(sentences)
+
+
+def _vectors_of(text_model: Mapping[str, Any]) -> str:
+    name = text_model["name"]
+    source = "cl_lightning.text.text_encoder('hashed')" if name == "hashed" else name
+    return f"the vectors of {source}, each of {text_model['size']:,} numbers and of unit length"
