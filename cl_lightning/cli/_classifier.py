@@ -42,4 +42,5 @@ def export(options: argparse.Namespace) -> tuple[Path, str]:
 
 
 def _reading(options: argparse.Namespace, label: str | None = None) -> FileOptions:
-    return FileOptions(label, decimal=options.decimal, encoding=options.encoding, skip_bad=options.skip_bad)
+    names = ("header", "decimal", "encoding", "skip_bad")
+    return FileOptions(label, **{name: getattr(options, name) for name in names})

@@ -31,11 +31,14 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--encoding", help="a table's text encoding, such as cp1251, unless it is Unicode")
     parser.add_argument(
-        "--header", type=_flag, metavar="true|false", help="whether a table's first row names its columns"
+        "--header",
+        type=true_or_false,
+        metavar="true|false",
+        help="whether a table's first row names its columns",
     )
 
 
-def _flag(text: str) -> bool:
+def true_or_false(text: str) -> bool:
     if text.lower() not in ("true", "false"):
         raise argparse.ArgumentTypeError(f"it must be true or false; got {text!r}")
     return text.lower() == "true"

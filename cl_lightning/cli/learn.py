@@ -6,6 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from cl_lightning.cli import COMMANDS
+from cl_lightning.cli._model import true_or_false
 from cl_lightning.errors import UserError, check_count, check_number
 from cl_lightning.reporting.text import printable
 
@@ -105,7 +106,7 @@ def _parser() -> argparse.ArgumentParser:
         "--numeric": "columns to read as numbers",
     }.items():
         add(flag, metavar="A,B", type=lambda names: names.split(","), action="extend", help=purpose)
-    add("--header", type=_true_or_false, metavar="true|false", help="whether the first row names the columns")
+    add("--header", type=true_or_false, metavar="true|false", help="whether the first row names the columns")
     add("--decimal", choices=("auto", "point", "comma"), help="the decimal mark")
     add(
         "--date-order",
@@ -114,9 +115,3 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--encoding", help="for a file that is not UTF-8, UTF-16 or Windows-1252")
     return parser
-
-
-def _true_or_false(text: str) -> bool:
-    if text.lower() not in ("true", "false"):
-        raise argparse.ArgumentTypeError("give true or false")
-    return text.lower() == "true"
