@@ -102,7 +102,7 @@ def own_launcher():
 def torchrun():
     """A sweep on two nodes, whose first job diverges on both."""
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--master-addr=127.0.0.1"]
-    sweep = ["-m", "cl_lightning", "--multirun", "learner.lr=1e308,0.05", *TWO_NODES, "output_dir=torchrun"]
+    sweep = ["-m", "cl_lightning", "--multirun", "learner.lr=1e308,0.01", *TWO_NODES, "output_dir=torchrun"]
     second, first = (start(*launcher, f"--node-rank={node}", *sweep) for node in (1, 0))
     assert "1 of the sweep's jobs failed" in finish(first, succeeds=False)
     assert "KeyError" not in second.communicate(timeout=400)[0]

@@ -40,7 +40,8 @@ class StreamProgress(ProgressBar):
             self._bar.set_description(
                 f"task {task + 1}/{len(trainer.datamodule.curriculum.tasks)}", refresh=False
             )
-            if latest is not None and latest["accuracy"] is not None:
+            # While the test samples have a single label, accuracy means nothing.
+            if latest is not None and latest["accuracy"] is not None and latest["constant_accuracy"] != 1:
                 self._bar.set_postfix_str(f"accuracy {percent(latest['accuracy'])}", refresh=False)
         self._bar.update()
 

@@ -1,3 +1,4 @@
+# The CPU, in one process.
 defaults: [default]
 
 accelerator: cpu

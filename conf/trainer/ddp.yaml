@@ -1,3 +1,4 @@
+# Every GPU on each of trainer.num_nodes nodes, with one process for each and synchronised batch norm.
 defaults: [default]
 
 accelerator: gpu

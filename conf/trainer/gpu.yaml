@@ -1,3 +1,4 @@
+# One GPU: CUDA, or Apple's MPS.
 defaults: [default]
 
 accelerator: gpu
