@@ -113,7 +113,7 @@ class Layout:
             if len(folders) != 1 or as_text(folders[0].name) in self.known:
                 break
             depths = {len(parts) - 1 for parts in ImageTree(inner)}
-            if 0 in depths or depths == {1}:
+            if 0 in depths or (depths == {1} and not any(map(is_named_for_labels, tables_in(folders[0])))):
                 break
             inner = folders[0]
             if self.layout == "auto" and min(depths) > 2:  # deeper than a task's label

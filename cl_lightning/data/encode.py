@@ -9,6 +9,7 @@ The learner's schema has a `Column` for each part of a row. To what the parser n
 """
 
 import hashlib
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
@@ -17,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from cl_lightning.data.intake import listed, warn
+from cl_lightning.data.intake import listed, loosely, warn
 from cl_lightning.data.tables import _cells
 from cl_lightning.data.tables._dates import PERIODS
 from cl_lightning.data.tables._file import Chunk, Problems, TableFile, column_key
@@ -183,7 +184,16 @@ class _Vocabulary:
         return {"categories": list(self._texts), "slots": slots}
 
     def report(self, learn: bool) -> None:
-        name = self._column["name"]
+        name, known = self._column["name"], len(self._column["categories"])
+        firsts: dict[str, str] = {}
+        for code, text in enumerate(self._texts if len(self._texts) > known else ()):
+            first = firsts.setdefault(loosely(unicodedata.normalize("NFKC", text)).rstrip("."), text)
+            if first != text and code >= known:
+                warn(
+                    f"In the column {name!r}, {listed([first, text])} look alike, and are learned as "
+                    "different categories. If they are one, spell them alike."
+                )
+                break
         if self._left_out and learn:
             warn(
                 f"The column {name!r} holds categories, but some of its cells look like free text, names or "

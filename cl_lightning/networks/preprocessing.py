@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from cl_lightning.contract import InputSpec
 
 _MOST_DEVIATIONS = {True: 10.0, False: 1e4}  # by `adaptive`; a scale that is fixed early may be far too small
-_LEAST_BLOCK_VARIANCE = 16
+_LEAST_BLOCK_VARIANCE = 16  # saved learners depend on it
 
 
 class Preprocessing(nn.Module):

@@ -134,6 +134,12 @@ def test_free_text_among_categories_is_not_stored(tmp_path, private):
         assert rows_of(scenario_of(tmp_path, frame, scenario)) == rows_of(scenario)
 
 
+def test_categories_that_look_alike_are_named(tmp_path):
+    first = scenario_of(tmp_path, "x,label\nred,a\nblue,b\n")
+    with pytest.warns(DataWarning, match="'red', 'RED.' look alike"):
+        scenario_of(tmp_path, "x,label\nRED.,a\n", first)
+
+
 def test_an_id_plays_no_part_and_later_files_need_not_have_it(tmp_path):
     frame = pd.DataFrame({"Id": range(120), "x": NOISE, "label": LABELS})
     with pytest.warns(DataWarning, match="not used: 'Id'"):

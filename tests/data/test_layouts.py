@@ -53,6 +53,7 @@ def test_wrappers_and_the_spelling_of_splits_change_nothing(tmp_path_factory, wr
             {"labels.csv": "image,label\nimages/1.png,cat\nimages/2.png,dog\n"},
             None,
         ),
+        ("x/1.png x/2.png", {"x/labels.csv": "1.png,cat\n2.png,dog\n"}, None),
         ("1.png 2.png", {"pets.csv": "1.png;cat\n2.png;dog\n"}, None),
         ("a/1.png b/2.PNG", {"labels.tsv": "id\tfile\tclass\n1\tC:\\x\\1.png\tcat\n1\t./2.png\tdog\n"}, None),
         (

@@ -75,6 +75,8 @@ class RowsFile(TableFile):
             width = len(rows[place].cells)
             is_table = (row for row in rows if len(_filled(row.cells)) > 1 and 2 * len(row.cells) > width)
             self._header_line = next(is_table, rows[0]).line - 1
+            if width != len(hints.names) and width > 1 and not _filled([row.cells[-1] for row in rows]):
+                width -= 1  # each line ends in the delimiter
             self._set_names_by_position(width)
             return way
         if not found and place and _lacks_first_name(rows[place - 1].cells, rows[place:]):

@@ -28,15 +28,16 @@ class Quantity(NamedTuple):
 
 
 def to_quantity(cell: str) -> Quantity | None:
-    """The number and the unit in "523 g", "-$5" or "(1,200)", where brackets mean a negative amount."""
+    """The number and the unit in "523 g", "-$5", or the negative amounts "(1,200)" and "1,200-"."""
     text = cell.strip()
     if is_number(text):
         return Quantity(text, "")
     bracketed = text[:1] == "(" and text[-1:] == ")"
-    match = _QUANTITY.fullmatch(text[1:-1] if bracketed else text) if len(text) <= _LONGEST else None
+    negative = bracketed or text[-1:] == "-"
+    match = _QUANTITY.fullmatch(text[bracketed : len(text) - negative]) if len(text) <= _LONGEST else None
     if not match or (match["before"] and match["after"]):
         return None
-    number, unit = "-" * bracketed + match["sign"] + match["number"], match["before"] or match["after"] or ""
+    number, unit = "-" * negative + match["sign"] + match["number"], match["before"] or match["after"] or ""
     if len(unit) > 3 and unit.isalpha():
         unit = unit.lower().removesuffix("s")  # 1 day, 2 days
     return Quantity(number, _CODES.get(unit, unit)) if is_number(number) else None

@@ -78,7 +78,7 @@ def test_the_user_has_the_last_word_on_a_kind():
         (["12%", "0.5 %"], [0.12, 0.005]),
         (["1 day", "3 Days"], [1, 3]),
         (["-3.5 °C", "20°C"], [-3.5, 20]),
-        (["(1,200.00)", "5"], [-1200, 5]),
+        (["(1,200.00)", "5", "166-"], [-1200, 5, -166]),
     ],
 )
 def test_numbers_with_units_are_numbers(cells, numbers):

@@ -66,7 +66,7 @@ def test_a_workbook_is_read_from_the_sheet_with_the_label(tmp_path):
 
 @pytest.mark.parametrize("label", [None, 3, -1, "last", "column_3"])
 def test_a_file_without_a_header_has_its_columns_by_position(tmp_path, label):
-    first = scenario_of(tmp_path, "Birds\n" + BARE, header=False, label=label)
+    first = scenario_of(tmp_path, "Birds,\n" + BARE.replace("\n", ",\n"), header=False, label=label)
     assert rows_of(first) == rows_of(scenario_of(tmp_path, BARE, first)) == ROWS
 
 
