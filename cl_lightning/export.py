@@ -19,9 +19,12 @@ from cl_lightning.runtime.onnx_graph import finished, require_onnx, trace
 def export_onnx(learner: Learner, path: str | os.PathLike[str], *, keep_text: Sequence[str] = ()) -> None:
     """Write a model that takes batches of any size.
 
-    Its input `x` is what `learner.predict` takes. For a table, `x` holds the numeric columns, with NaN for
-    a missing value, and `categories` the others as strings. Its outputs are `label` (a string, empty for
-    "unknown"), `score`, and `scores` with a column for each label. The metadata name the labels and columns.
+    Its input `x` is what `learner.predict` takes. For a table, `x` holds the numbers, dates and vectors,
+    with NaN for a missing value, and `categories` the categories as strings. Free text goes into `x` as the
+    vectors of its text model.
+
+    Its outputs are `label` (a string, empty for "unknown"), `score`, and `scores` with a column for each
+    label. The metadata name the labels and columns.
 
     A table's categories go into the file, so a column that looks like free text, names or contact details is
     refused, unless `keep_text` lists it.

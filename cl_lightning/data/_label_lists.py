@@ -2,9 +2,10 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from cl_lightning.data._tree import (
     ImageTree,
@@ -15,7 +16,7 @@ from cl_lightning.data._tree import (
     is_image_name,
     split_named,
 )
-from cl_lightning.data.intake import BadSamples, composed, counted, listed, warn
+from cl_lightning.data.intake import BadSamples, composed, counted, listed
 from cl_lightning.data.tables._file import Hints, TableFile, column_key
 from cl_lightning.data.tables._formats import open_table
 from cl_lightning.errors import UserError
@@ -38,10 +39,16 @@ def is_named_for_labels(table: Path) -> bool:
     return "label" in table.name.lower()
 
 
+class Listing(NamedTuple):
+    splits: dict[str, LabelledImages]
+    """Under "train", "validation" and "test". It is empty if no table names any of the images."""
+    unlisted: list[str]
+
+
 def read_label_lists(
     root: Path, tables: Sequence[Path], label: str | None, bad: BadSamples, keys: str
-) -> dict[str, LabelledImages]:
-    """The images that the `tables` list, by split. It is empty if no table names images below `root`."""
+) -> Listing:
+    """The images below `root` that the `tables` list."""
     index = _Index(root)
     splits: dict[str, LabelledImages] = defaultdict(lambda: LabelledImages.below(root))
     seen: set[tuple[str, str]] = set()
@@ -52,48 +59,45 @@ def read_label_lists(
             if is_named_for_labels(path):
                 raise
             continue
-        usual = _split_of_table(path)
-        places = [] if image is None else _label_columns(table, image, label, required=usual != "test")
-        if image is None or not places:
-            continue
-        split_at = next(
-            (at for at, name in enumerate(table.header) if column_key(name) in _SPLIT_NAMES), None
-        )
-        for chunk in table.chunks():
-            problems = table.problems_of(chunk, [image, *places])
-            rows = []
-            for row, cells in enumerate(zip(*chunk.columns, strict=True)):
-                split = (split_at is not None and split_named(cells[split_at].strip())) or usual
-                files = index.find(cells[image], split or "train")
-                names = [
-                    cells[at] if len(places) == 1 else table.header[at]
-                    for at in places
-                    if len(places) == 1 or cells[at].strip() == "1"
-                ]
-                if len(files) != 1:
-                    problem = f"{counted(len(files), 'image')} below {root} match {cells[image].strip()!r}"
-                    problems.setdefault(row, (problem, "Give the image's path from that folder"))
-                elif len(names) != 1:
-                    problems.setdefault(row, (f"it marks {counted(len(names), 'label')}", "Mark one"))
-                rows.append((files, names, split))
-            for row in table.sound_rows(chunk, problems, bad):
-                (file,), (name,), split = rows[row]
-                if (entry := (file, composed(name.strip()))) not in seen:
-                    seen.add(entry)
-                    splits[split or _split_of_image(file) or "train"].add(*entry)
-    listed_files = {file for file, _ in seen}
-    if seen and (others := [file for file in index.files if file not in listed_files]):
-        warn(
-            f"{root} has {counted(len(others), 'image')} without a label, such as {others[0]}. "
-            "They are not used."
-        )
-    return dict(splits)
+        for file, name, split in () if image is None else _entries(table, image, label, index, bad):
+            if (file, name) not in seen:  # a list of boxes has a row for each
+                seen.add((file, name))
+                splits[split or _split_of_image(file) or "train"].add(file, name)
+    used = {file for file, _ in seen}
+    return Listing(dict(splits), [file for file in index.files if file not in used])
+
+
+def _entries(
+    table: TableFile, image: int, label: str | None, index: "_Index", bad: BadSamples
+) -> Iterator[tuple[str, str, str | None]]:
+    """The file, the label and any split of each sound row."""
+    usual = _split_of_table(table.path)
+    places = _label_columns(table, image, label, required=usual != "test")
+    split_places = [place for place, name in enumerate(table.header) if column_key(name) in _SPLIT_NAMES]
+    for chunk in table.chunks() if places else ():
+        problems, rows = table.problems_of(chunk, [image, *places]), []
+        for row, padded in enumerate(zip(*chunk.columns, strict=True)):
+            cells = [composed(cell.strip()) for cell in padded]
+            split = (split_named(cells[split_places[0]]) if split_places else None) or usual
+            files = index.find(cells[image], split or "train")
+            marked = [table.header[place] for place in places if cells[place] == "1"]
+            names = [cells[places[0]]] if len(places) == 1 else marked
+            if len(files) != 1:
+                problem = f"{counted(len(files), 'image')} below {index.root} match {cells[image]!r}"
+                problems.setdefault(row, (problem, "Give the image's path from that folder"))
+            elif len(names) != 1:
+                problems.setdefault(row, (f"it marks {counted(len(names), 'label')}", "Mark one"))
+            rows.append((files, names, split))
+        for row in table.sound_rows(chunk, problems, bad):
+            (file,), (name,), split = rows[row]
+            yield file, name, split
 
 
 class _Index:
     """Finds an image by its path, by the end of another machine's path, or by its name without a suffix."""
 
     def __init__(self, root: Path) -> None:
+        self.root = root
         self.files = [os.path.join(*parts) for parts in ImageTree(root)]
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for file in self.files:

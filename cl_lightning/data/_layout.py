@@ -1,14 +1,14 @@
 """Which folders hold the labels, the tasks and the test data."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 from cl_lightning.data._label_lists import is_named_for_labels, read_label_lists, tables_in
 from cl_lightning.data._tree import ImageTree, LabelledImages, as_text, entries_of, is_hidden, split_named
-from cl_lightning.data.intake import BadSamples, check_label_count, listed, warn
+from cl_lightning.data.intake import BadSamples, check_label_count, counted, listed, warn
 from cl_lightning.errors import UserError
 
 LAYOUTS = ("auto", "labels", "tasks", "list")
@@ -107,7 +107,7 @@ class Layout:
         ImageTree(root)  # refuses what is no folder
         inner = root
         for _ in range(_MOST_WRAPPERS):
-            if _split_folders(inner) or self._tables_to_try(inner):
+            if _split_folders(inner) or self._tables_to_try(inner)[0]:
                 return inner
             folders = list(islice(_image_folders(inner), 2))
             if len(folders) != 1 or as_text(folders[0].name) in self.known:
@@ -120,18 +120,37 @@ class Layout:
                 root = inner
         return root
 
-    def _tables_to_try(self, root: Path) -> list[Path]:
-        """Beside label folders, a table counts only if its name says so."""
+    def _tables_to_try(self, root: Path) -> tuple[list[Path], bool]:
+        """The tables that may list the labels, and whether there are label folders as well."""
         tables = tables_in(root) if self.layout in ("auto", "list") else []
-        if not tables or self.layout == "list" or any(map(is_named_for_labels, tables)):
-            return tables
-        folders = {parts[-2] for parts in ImageTree(root) if len(parts) > 1}
-        labels = [name for name in folders if name.lower() not in _NO_LABELS and not split_named(name, True)]
-        return tables if len(labels) < 2 and not set(labels) & set(self.known) else []
+        if not tables or self.layout == "list":
+            return tables, False
+        folders = {as_text(parts[-2]) for parts in ImageTree(root) if len(parts) > 1}
+        labels = {name for name in folders if name.lower() not in _NO_LABELS and not split_named(name, True)}
+        has_folders = len(labels) > 1 or not labels.isdisjoint(self.known)
+        return [path for path in tables if path.stem.lower() == "labels" or not has_folders], has_folders
 
     def _listed(self, root: Path) -> dict[str, LabelledImages]:
-        tables = self._tables_to_try(root)
-        lists = read_label_lists(root, tables, self.label, self.bad, self.keys) if tables else {}
+        """The images by split, if their labels are to come from tables."""
+        tables, has_folders = self._tables_to_try(root)
+        if not tables:
+            return {}
+        try:
+            lists, unlisted = read_label_lists(root, tables, self.label, self.bad, self.keys)
+        except UserError as error:
+            if not has_folders:
+                raise
+            warn(f"The labels are taken from the folders, because the list cannot be used. {error}")
+            return {}
+        if not lists or (has_folders and _repeat_folders(lists.values())):
+            return {}
+        if has_folders:
+            warn(f"The labels are taken from {tables[0]}. To use the folders, set {self.keys}layout=labels.")
+        if unlisted:
+            warn(
+                f"{root} has {counted(len(unlisted), 'image')} without a label, such as {unlisted[0]}. Such "
+                "images are not used."
+            )
         for images in lists.values():
             check_label_count(len(set(images.labels)), self.max_labels, str(tables[0]), self.keys)
         return lists
@@ -185,6 +204,16 @@ class Layout:
                 f"{say}."
             )
         return True
+
+
+def _repeat_folders(lists: Iterable[LabelledImages]) -> bool:
+    """Whether each listed label is that of one folder, and each folder has one label."""
+    pairs = {
+        (Path(path).parent.name, label)
+        for images in lists
+        for path, label in zip(images.paths, images.labels, strict=True)
+    }
+    return all(len(set(side)) == len(pairs) for side in zip(*pairs, strict=True))
 
 
 def _image_folders(root: Path) -> Iterator[Path]:

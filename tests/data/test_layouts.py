@@ -55,7 +55,11 @@ def test_wrappers_and_the_spelling_of_splits_change_nothing(tmp_path_factory, wr
         ),
         ("x/1.png x/2.png", {"x/labels.csv": "1.png,cat\n2.png,dog\n"}, None),
         ("1.png 2.png", {"pets.csv": "1.png;cat\n2.png;dog\n"}, None),
-        ("a/1.png b/2.PNG", {"labels.tsv": "id\tfile\tclass\n1\tC:\\x\\1.png\tcat\n1\t./2.png\tdog\n"}, None),
+        (
+            "images/1.png img/2.PNG",
+            {"labels.tsv": "id\tfile\tclass\n1\tC:\\x\\1.png\tcat\n1\t./2.png\tdog\n"},
+            None,
+        ),
         (
             "x/img/1.png x/img/2.png",
             {"x/_classes.csv": "filename, cat, dog\n1.png, 1, 0\n2.png, 0, 1\n"},
@@ -73,11 +77,19 @@ def test_wrappers_and_the_spelling_of_splits_change_nothing(tmp_path_factory, wr
             TESTED,
         ),
         ("cat/1.png dog/2.png", {"sizes.csv": "file,size\n1.png,big\n2.png,small\n"}, None),
+        ("cat/1.png dog/2.png", {"labels.csv": "file,class\n1.png,0\n2.png,1\n"}, None),
+        ("cat/1.png dog/2.png", {"labels.csv": "", "mislabelled.csv": "file,label\n1.png,dog\n"}, None),
         ("cat/1.png dog/2.png", {"labels.csv": "name,legs\ncat,4\ndog,4\n"}, None),
     ],
 )
 def test_labels_come_from_a_list_beside_the_images(tmp_path, files, tables, tested):
     assert found(tmp_path, files, tables) == [LEARNED, tested]
+
+
+def test_a_list_that_cuts_across_the_folders_decides(tmp_path):
+    tables = {"labels.csv": "file,label\n1.png,cat\n2.png,dog\n3.png,cat\n"}
+    with pytest.warns(DataWarning, match="taken from .*labels.csv.* --layout=labels"):
+        assert found(tmp_path, "part1/1.png part1/2.png part2/3.png", tables) == [LEARNED | TESTED, None]
 
 
 def test_a_competitions_test_images_have_no_labels(tmp_path):
@@ -97,7 +109,7 @@ def test_a_competitions_test_images_have_no_labels(tmp_path):
 )
 def test_a_faulty_list_is_refused_by_its_line(tmp_path, table, message):
     with pytest.raises(UserError, match=message):
-        found(tmp_path, "a/1.png a/2.png b/2.png", {"labels.csv": table})
+        found(tmp_path, "1.png a/2.png images/2.png", {"labels.csv": table})
 
 
 def test_what_is_left_out_is_named(tmp_path):

@@ -13,6 +13,8 @@ from cl_lightning.errors import UserError
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _ARCHIVES = (".gz", ".bz2", ".xz", ".zip", ".zst", ".tar")
+# A browser may unpack a download and keep its name.
+_ARCHIVE_STARTS = (b"\x1f\x8b", b"BZh", b"\xfd7zX", b"PK", b"\x28\xb5")
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", *_WORKBOOKS, *_ARCHIVES)
 _ROWS_OF_LISTS = 2_000
 
@@ -31,8 +33,9 @@ def open_table(path: Path, hints: Hints) -> TableFile:
         return _ParquetFile(path, hints)
     if start == b"\xd0\xcf\x11\xe0" or (start == b"PK\x03\x04" and suffix != ".zip"):
         return _Workbook(path, hints)
-    unnamed = "gzip" if start.startswith(b"\x1f\x8b") else None
-    return TextFile(path, hints, "infer" if suffix in _ARCHIVES else unnamed)
+    if suffix == ".tar" or (suffix in _ARCHIVES and start.startswith(_ARCHIVE_STARTS)):
+        return TextFile(path, hints, "infer")
+    return TextFile(path, hints, "gzip" if start.startswith(b"\x1f\x8b") else None)
 
 
 class _Workbook(RowsFile):

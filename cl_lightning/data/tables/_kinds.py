@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice, pairwise
 from typing import Any
 
@@ -17,11 +17,14 @@ DECLARATIONS = {"categorical": "category", "numeric": "number", "text": "text"}
 """The options with which a user gives columns a kind."""
 
 _HEAD_CHUNKS = 2
-_MANY = 20  # distinct values; fewer are never taken for ids
+_FEW, _SEVERAL, _MANY = 5, 10, 20  # distinct values
 _SENTENCE_WORDS = 4
-_ID_NAMES = frozenset({"id", "uid", "uuid", "index", "idx", "row", "rowid", "key", "no", "nr", "number"})
-_TEXT_NAMES = frozenset(
-    "name firstname lastname surname address note comment remark description message text".split()  # noqa: SIM905
+# The last words of columns' names.
+_ID_NAME = re.compile("u?u?id|index|idx|row(id)?|key|no|nr|number")
+_CONTACT_NAME = re.compile("(tele)?phone|tel|fax|e?mail")
+_TEXT_NAME = re.compile(
+    "((first|last|full|sur|user)?name|customer|client|patient|employee|person|author|owner|contact"
+    "|address|note|comment|remark|description|message|text)s?"
 )
 _PHRASES = {
     "number": "numbers",
@@ -108,13 +111,15 @@ def _infer(table: TableFile, name: str, cells: Sequence[str], declared: str | No
         return {"kind": declared, "declared": True}
     if not cells:
         return {"kind": declared or "empty"}
+    if not declared and _are_contacts(name, cells):
+        return {"kind": "id"}
     others = [cells[row] for row in _cells.to_numbers(cells, ".")[1] if not _cells.is_number(cells[row])]
     if not others:
         return {"kind": "id" if not declared and _is_id_number(table, name, cells) else "number"}
     if (unit := _common_unit(cells, others)) is not None:
         return {"kind": "number", "unit": unit}
     # Ticket numbers are often mostly digits. A few stray texts among numbers are mistakes, and are refused.
-    are_codes = len(set(others)) >= _MANY / 2 and 10 * len(others) >= len(cells)
+    are_codes = len(set(others)) >= _SEVERAL and 10 * len(others) >= len(cells)
     if declared or (2 * len(others) <= len(cells) and not are_codes):
         return {"kind": "number"}
     if 2 * sum(map(_dates.is_date, others)) >= len(cells):
@@ -151,26 +156,28 @@ def _shows_unit(cell: str) -> bool:
 
 
 def _kind_of_text(name: str, cells: Sequence[str]) -> str:
-    counts = Counter(cell.strip() for cell in cells)
-    texts = list(islice(counts, 1_000))
+    """Whether cells that are neither numbers nor dates are "category", "text" or "id"."""
+    distinct = dict.fromkeys(cell.strip() for cell in cells)
+    count, share, texts = len(distinct), len(distinct) / len(cells), list(islice(distinct, 1_000))
     words = sum(len(re.findall(r"[^\W\d_]{2,}", text)) for text in texts) / len(texts)
-    distinct = len(counts) / len(cells)
-    if words < _SENTENCE_WORDS and 2 * sum(map(_cells.has_contact, texts)) >= len(texts):
+
+    def mostly(test: Callable[[str], bool]) -> bool:
+        return 2 * sum(map(test, texts)) >= len(texts)
+
+    if words < _SENTENCE_WORDS and mostly(_cells.has_contact):
         return "id"
-    if (words >= _SENTENCE_WORDS and len(counts) > _MANY) or (words >= 3 and distinct > 0.8):
+    if (words >= _SENTENCE_WORDS and count > _MANY) or (words >= 3 and share > 0.8):
         return "text"
-    if _last_word(name).removesuffix("s") in _TEXT_NAMES or _last_word(name) in _TEXT_NAMES:
-        if len(counts) >= _MANY / 2 or (words >= 2 and distinct > 0.8):
-            return "text"
-    elif _last_word(name) in _ID_NAMES and distinct == 1 and len(counts) > 2:
+    if _TEXT_NAME.fullmatch(_last_word(name)) and (count >= _SEVERAL or (words >= 2 and share > 0.8)):
+        return "text"
+    if _ID_NAME.fullmatch(_last_word(name)) and share == 1 and count > 2:
         return "id"
-    if (len(counts) >= _MANY and distinct > 0.5) or (
-        len(counts) >= _MANY / 4 and distinct > 0.9 and words >= 1.5
-    ):
-        with_digits = sum(any(map(str.isdigit, text)) for text in texts)
-        spaced = sum(" " in text for text in texts)
-        return "id" if 2 * with_digits >= len(texts) and (words < 2 or 2 * spaced < len(texts)) else "text"
-    return "category"
+    few_repeats = count >= _MANY and share > 0.5
+    short_phrases = count >= _FEW and share > 0.9 and words >= 1.5
+    if not (few_repeats or short_phrases):
+        return "category"
+    are_phrases = words >= 2 and mostly(lambda text: " " in text)
+    return "id" if mostly(lambda text: any(map(str.isdigit, text))) and not are_phrases else "text"
 
 
 def _last_word(name: str) -> str:
@@ -179,10 +186,17 @@ def _last_word(name: str) -> str:
     return words[-1].lower() if words else ""
 
 
+def _are_contacts(name: str, cells: Sequence[str]) -> bool:
+    """A column named phone may also hold yes and no, makes of phones, or counts of calls."""
+    if not _CONTACT_NAME.fullmatch(_last_word(name)):
+        return False
+    return len({cell for cell in cells if "@" in cell or sum(map(str.isdigit, cell)) >= 7}) >= _FEW
+
+
 def _is_id_number(table: TableFile, name: str, cells: Sequence[str]) -> bool:
     if not table.has_header:
         return _counts_rows(cells)
-    if name != "#" and not name.startswith("Unnamed: ") and _last_word(name) not in _ID_NAMES:
+    if name != "#" and not name.startswith("Unnamed: ") and not _ID_NAME.fullmatch(_last_word(name)):
         return False
     numbers = _whole_numbers(cells)
     if len(numbers) < 3:

@@ -133,7 +133,7 @@ class ColumnParser:
             vector = _cells.to_vector(cell)
             if vector is not None and len(vector) == width and not (np.abs(vector) > LARGEST).any():
                 vectors[row] = vector
-            elif not _cells.is_missing(cell):
+            elif not _cells.is_missing(cell) and cell.strip() != "[]":
                 problem = f"{name!r} is {cell.strip()[:60]!r}, and not a list of {width} finite numbers"
                 problems.setdefault(row, (problem, "Mend it"))
         return vectors

@@ -41,7 +41,11 @@ def zipped(*contents):
 )
 def test_a_compressed_file_reads_as_the_plain_one(tmp_path, suffix, pack):
     content, name = pack(TEXT.encode("utf-16")), f"data.csv{suffix}"
-    assert rows_of(scenario_of(tmp_path, content, name=name)) == ROWS
+    assert (
+        rows_of(scenario_of(tmp_path, content, name=name))
+        == rows_of(scenario_of(tmp_path, TEXT, name=name))
+        == ROWS
+    )
     with pytest.raises(UserError, match="cannot be read"):
         scenario_of(tmp_path, content[:-9], name=name)
 
