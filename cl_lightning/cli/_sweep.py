@@ -75,15 +75,9 @@ def _complete(config: Config, run: RunFolder, side_by_side: bool) -> tuple[dict[
         check_same_run(config, run)
         if run.results_file.exists():
             results = run.read_results()
-            limit = config["trainer"]["max_steps"]
-            if results["finished"] or limit in (
-                results["steps"],
-                results["settings"]["trainer"]["max_steps"],
-            ):
-                return (
-                    results,
-                    f" (done before{', by code that has changed since' * _is_stale(config, results)})",
-                )
+            if _has_ended(config, results):
+                stale = ", by code that has changed since" if _is_stale(config, results) else ""
+                return results, f" (done before{stale})"
     import torch
 
     from cl_lightning.runs._job import run_in
@@ -95,6 +89,13 @@ def _complete(config: Config, run: RunFolder, side_by_side: bool) -> tuple[dict[
         if gpu is not None:
             trainer["devices"] = [gpu]
         return run_in(run, config, may_continue=True), ""
+
+
+def _has_ended(config: Config, results: dict[str, Any]) -> bool:
+    """Whether the job reached the end of its stream or its max_steps, or a callback stopped it early."""
+    trainer, limit_then = config["trainer"], results["settings"]["trainer"]["max_steps"]
+    stopped_early = trainer["max_steps"] == limit_then and not trainer.get("max_time")
+    return results["finished"] or results["steps"] == trainer["max_steps"] or stopped_early
 
 
 def _is_stale(config: Config, results: dict[str, Any]) -> bool:
@@ -147,7 +148,7 @@ class Tally(Callback):
             for file in failed:
                 print(f"{file.parent.name}: {file.read_text(encoding='utf-8').strip()}", file=sys.stderr)
             raise UserError(
-                f"{len(failed)} of the sweep's jobs failed, as above. Mend the cause and run the sweep "
+                f"{len(failed)} of the sweep's jobs failed, as above. Fix the cause and run the sweep "
                 f"again with output_dir={self._folder}; finished jobs are kept."
             )
 
