@@ -1,5 +1,6 @@
 """The command line, which only parses and prints. Nothing here imports torch until a job starts."""
 
+import io
 import os
 import re
 import sys
@@ -11,7 +12,6 @@ from typing import Any
 
 from cl_lightning import __version__
 from cl_lightning.errors import DataWarning, UserError, suggestion
-from cl_lightning.runtime.console import print_any_text
 
 COMMANDS = {
     "learn": "create or update a classifier for texts, images or tables, which can be edited and undone",
@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Bad input ends the process with one message and exit code 1."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     first = arguments[0] if arguments else "-"
-    print_any_text()
+    _print_any_text()
     limit_spinning()
     _find_modules_here(trust=not {"--trust", "trust=true"}.isdisjoint(arguments))
     with exit_on_user_error(), _plain_data_warnings():
@@ -46,6 +46,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
             )
         else:
             import_module(f"{__name__}._train").main(arguments)
+
+
+def _print_any_text() -> None:
+    """Write UTF-8 to files and pipes. Windows would use its code page, which lacks most characters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def limit_spinning() -> None:

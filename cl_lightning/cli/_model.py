@@ -1,9 +1,12 @@
 """What `predict`, `evaluate` and `export` share: their options, and opening the folder that they name."""
 
 import argparse
+from typing import TYPE_CHECKING
 
 from cl_lightning.cli import COMMANDS
-from cl_lightning.runs import Run
+
+if TYPE_CHECKING:
+    from cl_lightning.runs import Run
 
 
 def parser_for(command: str) -> argparse.ArgumentParser:
@@ -44,5 +47,7 @@ def true_or_false(text: str) -> bool:
     return text.lower() == "true"
 
 
-def open_model(options: argparse.Namespace) -> Run:
+def open_model(options: argparse.Namespace) -> "Run":
+    from cl_lightning.runs import Run
+
     return Run(options.run, trust=options.trust)

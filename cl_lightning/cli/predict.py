@@ -1,7 +1,11 @@
 """`predict RUN INPUT`: the user's labels for images or rows, as CSV."""
 
+import argparse
+import gc
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +25,30 @@ def main(arguments: Sequence[str]) -> None:
     add_unknown_option(parser)
     add_reading_options(parser)
     options = parser.parse_args(arguments)
+    with _no_garbage_collection():
+        rows, output = _rows_and_output(options)
+        header = next(rows)  # by now the model is loaded
+    write_rows(chain([header], rows), output)
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Searching the modules for garbage, while they are imported and at exit, is a third of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _rows_and_output(options: argparse.Namespace) -> tuple[Iterator[Sequence[Any]], Path | None]:
     source = Path(options.input).expanduser()
     if holds_classifier(options.run):
         from cl_lightning.cli._classifier import predict
 
         output = output_path(options.output, [source]) if options.output else None
-        return write_rows(predict(options), output)
+        return iter(predict(options)), output
     run = open_model(options)
     learned = [run.config["scenario"].get(key) for key in ("path", "test")]
     output = output_path(options.output, [source, *learned]) if options.output else None
@@ -39,15 +61,13 @@ def main(arguments: Sequence[str]) -> None:
         options.encoding,
         options.header,
     )
-    write_rows(rows, output)
+    return rows, output
 
 
 def write_rows(rows: Iterable[Sequence[Any]], output: Path | None) -> None:
     """As CSV: verbatim on standard output, which programs read, and safe for spreadsheets in a file."""
     cells = ([f"{cell:.6g}" if isinstance(cell, float) else cell for cell in row] for row in rows)
     if output is None:
-        if hasattr(sys.stdout, "reconfigure"):
-            sys.stdout.reconfigure(encoding="utf-8")
         sys.stdout.writelines(map(csv_line, cells))
         sys.stdout.flush()
     else:

@@ -11,7 +11,6 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import check_array
 
 from cl_lightning.data.images import IMAGE_SUFFIXES
 from cl_lightning.data.intake import listed, loosely, warn
@@ -275,6 +274,8 @@ def _as_images(X: Any) -> Sequence[Any]:
 
 
 def _as_matrix(X: Any) -> np.ndarray:
+    from sklearn.utils import check_array  # here, as `predict` on a file would wait a second for it
+
     if isinstance(X, pd.Series):
         X = X.tolist()
     if sparse.issparse(X) and X.ndim == 2:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import column_or_1d
 
 from cl_lightning.errors import UserError
 
@@ -21,6 +20,8 @@ def as_list(values: Any) -> list[Any]:
 
 def as_labels(y: Any, count: int, known: Sequence[Any] = ()) -> list[Any]:
     """`count` labels. One that is spelled like a `known` label is that label, as "3" from a file is 3."""
+    from sklearn.utils import column_or_1d
+
     if y is None:
         raise UserError("Classifier requires y to be passed, but the target y is None.")
     try:

@@ -1,6 +1,5 @@
-"""Output that suits both a terminal and a log file."""
+"""A progress bar that suits both a terminal and a log file."""
 
-import io
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -28,11 +27,3 @@ class Bar(tqdm):
         if msg is None:
             print(self, file=self.fp, flush=True)
         return False
-
-
-def print_any_text() -> None:
-    """Write UTF-8 to files and pipes. Windows would use its code page, which lacks most characters."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            encoding = stream.encoding if stream.isatty() else "utf-8"
-            stream.reconfigure(encoding=encoding, errors="backslashreplace")

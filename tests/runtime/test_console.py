@@ -1,6 +1,7 @@
 import io
 import re
-import sys
+from contextlib import redirect_stdout
+from pathlib import Path
 
 import pytest
 
@@ -39,9 +40,12 @@ def test_a_trainer_without_a_progress_bar_keeps_the_learner_quiet(no_waiting, ca
     assert "graph" not in capsys.readouterr().err
 
 
-def test_any_label_can_be_printed_into_a_file_on_windows(monkeypatch):
-    redirected = io.TextIOWrapper(io.BytesIO(), encoding="cp1252", write_through=True)
-    monkeypatch.setattr(sys, "stdout", redirected)
-    console.print_any_text()
-    print("猫", end="")
-    assert redirected.buffer.getvalue().decode() == "猫"
+def test_any_label_can_be_printed_into_a_file_on_windows(cli, no_plots):
+    Path("pets.csv").write_text(
+        "x,label\n" + "".join(f"{x}.5,{'犬猫'[x > 14]}\n" for x in range(30)), "utf-8"
+    )
+    assert cli("scenario=table", "scenario.path=pets.csv", "learner=slda", "output_dir=run").code == 0
+    for command in (["evaluate", "run", "pets.csv"], ["predict", "run", "pets.csv"]):
+        with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)) as redirected:
+            assert cli(*command).code == 0
+        assert "猫" in redirected.buffer.getvalue().decode()
