@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,11 +11,15 @@ from cl_lightning.data.datasets import DatasetInputs, SampleChecker
 from cl_lightning.data.source import Samples, Source
 from cl_lightning.errors import UserError
 from cl_lightning.scenarios._texts import Texts
-from cl_lightning.scenarios.base import Scenario
 from cl_lightning.scenarios.task import TaskPlan
 
+if TYPE_CHECKING:
+    from cl_lightning.scenarios.base import Scenario as _Mixin
+else:
+    _Mixin = object  # base.py imports this module, and mixes its class into Scenario
 
-class DatasetScenario(Scenario):
+
+class FromDatasets(_Mixin):
     """A label is a subclass. With a test set for each task, a label that recurs is a subclass in each."""
 
     def __init__(

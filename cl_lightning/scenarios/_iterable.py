@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -14,13 +14,17 @@ from cl_lightning.errors import UserError
 from cl_lightning.runtime.seeding import seeded, unlocked
 from cl_lightning.scenarios._stream import Stream
 from cl_lightning.scenarios._texts import Texts
-from cl_lightning.scenarios.base import Scenario
 from cl_lightning.scenarios.task import Task, TaskPlan
+
+if TYPE_CHECKING:
+    from cl_lightning.scenarios.base import Scenario as _Mixin
+else:
+    _Mixin = object  # base.py imports this module, and mixes its class into Scenario
 
 _END = object()
 
 
-class IterableScenario(Scenario):
+class FromIterable(_Mixin):
     """One task of unknown length. Its source holds only the test set, with a subclass for each label."""
 
     def __init__(

@@ -16,7 +16,9 @@ from cl_lightning.data.source import Samples, Source
 from cl_lightning.errors import UserError, check_choice, check_count, check_number
 from cl_lightning.runtime.seeding import resolve_seed
 from cl_lightning.scenarios._curriculum import Curriculum, DrawingOptions
+from cl_lightning.scenarios._datasets import FromDatasets
 from cl_lightning.scenarios._held_out_batches import HeldOutBatches
+from cl_lightning.scenarios._iterable import FromIterable
 from cl_lightning.scenarios._rotation import rotate
 from cl_lightning.scenarios._stream import Schedule, SizedStream, Stream
 from cl_lightning.scenarios._stream_data_module import StreamDataModule
@@ -80,8 +82,6 @@ class Scenario(StreamDataModule):
         `test` is one such sequence, or a list with one for each task. The options are `Scenario`'s,
         and `text_model`, which encodes each `x` that is a string; see `cl_lightning.text.text_encoder`.
         """
-        from cl_lightning.scenarios._datasets import DatasetScenario
-
         return DatasetScenario(tasks, test, **options)
 
     @staticmethod
@@ -93,8 +93,6 @@ class Scenario(StreamDataModule):
         text_model: Any = "auto",
     ) -> "Scenario":
         """A stream of `(x, label)` of unknown length, in the order given and without task boundaries."""
-        from cl_lightning.scenarios._iterable import IterableScenario
-
         return IterableScenario(samples, test, batch_size=batch_size, text_model=text_model)
 
     # For subclasses to write.
@@ -233,3 +231,11 @@ class Scenario(StreamDataModule):
     def _identity(self) -> dict[str, Any]:
         settings = {name: getattr(self, name) for name in ("batch_size", "paradigm", "epochs", "rotation")}
         return {**plain_arguments({**settings, **asdict(self._options)}), "data": self.curriculum.checksum}
+
+
+class DatasetScenario(FromDatasets, Scenario):
+    """What `Scenario.from_tasks` returns."""
+
+
+class IterableScenario(FromIterable, Scenario):
+    """What `Scenario.from_iterable` returns."""

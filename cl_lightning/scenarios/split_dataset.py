@@ -10,7 +10,6 @@ from cl_lightning.data.libraries import Pairs, open_dataset
 from cl_lightning.data.source import Source
 from cl_lightning.errors import check_choice, check_count, check_flag
 from cl_lightning.runtime.seeding import seeded
-from cl_lightning.scenarios._datasets import DatasetScenario
 from cl_lightning.scenarios._splitting import ClassOrder, ClassSplit
 from cl_lightning.scenarios.base import Scenario
 from cl_lightning.scenarios.task import TaskPlan
@@ -79,7 +78,7 @@ class SplitDatasetScenario(Scenario):
         with seeded(self.seed, "check"):  # a data set's transforms may draw random numbers
             train, test = Pairs(self._open(*self._train), *self._form), self._open(*self._test)
         tests = None if test is None else Pairs(test, *self._form, like=train)
-        whole = DatasetScenario([train], tests, self._text_model, seed=self.seed)
+        whole = Scenario.from_tasks([train], tests, text_model=self._text_model, seed=self.seed)
         whole.demand = self.demand
         source = whole.load_source()
         self._labels = whole.plan_tasks(source)[0].labelling

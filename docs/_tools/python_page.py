@@ -21,6 +21,7 @@ PACKAGES = {
 }
 OTHERS = (
     "cl_lightning.export.export_onnx",
+    "cl_lightning.text.text_encoder",
     "cl_lightning.networks.vae.VAE",
     "cl_lightning.reporting.wraps.WrapPictures",
 )

@@ -1,7 +1,4 @@
 import importlib
-import shutil
-import subprocess
-import sys
 from itertools import product
 
 import pytest
@@ -91,8 +88,7 @@ def test_the_results_page_refuses_a_cell_that_lacks_a_seed(monkeypatch):
         recorded.find("cope", "split_mnist")
 
 
-def test_every_bar_of_the_readmes_picture_has_a_recorded_result(tmp_path):
-    (tmp_path / "docs/images").mkdir(parents=True)
-    shutil.copytree(ROOT / "benchmarks", tmp_path / "benchmarks")
-    subprocess.run([sys.executable, tmp_path / "benchmarks/headline_picture.py"], check=True)
-    assert (tmp_path / "docs/images/headline.png").read_bytes().startswith(b"\x89PNG")
+def test_the_readmes_picture_shows_a_revision_that_is_followed(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    title = importlib.import_module("headline_picture").draw().axes[-1].get_title()
+    assert 60 <= int(title.split()[3]) <= 75  # of the 70 refunds

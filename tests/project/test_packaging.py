@@ -47,6 +47,16 @@ def site(source, tmp_path_factory):
     return folder / "site"
 
 
+def learn_and_predict(*command, cwd, site):
+    (cwd / "fruit.csv").write_text(
+        "weight,label\n" + "".join(f"{n},plum\n{n + 200},pear\n" for n in range(30, 50))
+    )
+    (cwd / "new.csv").write_text("weight\n41\n244\n")
+    run(*command, "learn", "fruit.csv", "sorter", cwd=cwd, site=site)
+    answers = run(*command, "predict", "sorter", "new.csv", cwd=cwd, site=site).stdout.splitlines()
+    return [line.split(",")[1] for line in answers[1:]]
+
+
 def test_the_wheel_holds_every_module_and_config(site):
     expected = files_in(ROOT / "cl_lightning") | {Path("conf") / file for file in files_in(ROOT / "conf")}
     assert files_in(site / "cl_lightning") == expected
@@ -61,6 +71,13 @@ def test_the_wheel_runs_the_main_job_from_an_empty_folder_with_no_warning(site, 
     assert "warn" not in (done.stdout + done.stderr).lower()
     (results,) = tmp_path.glob("runs/*/results.json")
     assert json.loads(results.read_text())["accuracy"] >= 0.85
+
+
+def test_the_wheel_learns_a_table(site, tmp_path):
+    assert learn_and_predict(sys.executable, "-m", "cl_lightning", cwd=tmp_path, site=site) == [
+        "plum",
+        "pear",
+    ]
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -81,6 +98,8 @@ def test_an_install_from_a_git_url_runs_it_too(source, tmp_path):
     (empty := tmp_path / "empty").mkdir()
     done = run(tmp_path / "site/bin/cl-lightning", cwd=empty, site=tmp_path / "site")
     assert "cope on split_digits" in done.stdout
+    answers = learn_and_predict(tmp_path / "site/bin/cl-lightning", cwd=empty, site=tmp_path / "site")
+    assert answers == ["plum", "pear"]
 
 
 def test_an_outside_project_subclasses_the_learners_and_brings_its_own_yaml(site, tmp_path):
