@@ -164,10 +164,8 @@ class Marking:
         by_label, label_traces = self._label_forgetting(records)
         if len(self._tasks.sets) == 1:  # With no tasks to forget, the labels take their place.
             forgetting = metrics.defined_mean(list(by_label.values()))
-            falling, rising = (
-                label_traces,
-                np.where(np.isnan(label_traces[-1]), np.nan, np.nan_to_num(label_traces)),
-            )
+            falling = label_traces
+            rising = np.where(np.isnan(label_traces[-1]), np.nan, np.nan_to_num(label_traces))  # from 0
         else:
             forgetting = metrics.forgetting(stable_matrix)
             falling, rising = np.where(has_begun | (not in_order), traces, np.nan), traces

@@ -1,4 +1,6 @@
+import os
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from cl_lightning import UserError
 from cl_lightning.config._build import build_learner
 from cl_lightning.learners import ERACE, CoPE, CoPEUncover, Reservoir, Uncovering
 from cl_lightning.runtime import Checkpointer
-from cl_lightning.scenarios import CustomScenario, Scenario
+from cl_lightning.scenarios import CustomScenario, Scenario, TableScenario
 from cl_lightning.testing import assert_same_state
 from support import blobs, compose, fit, inputs_of, real_source
 
@@ -202,3 +204,23 @@ def test_sevens_part_from_ones_beside_nines_on_mnist():
     learner = fit(CoPEUncover(**{**SMALL, "memory_size": 600, "lr": 0.01}), scenario)
     assert np.mean(learner.predict(test.read(np.flatnonzero(test.subclasses == 7)))) > 0.9
     assert sum(event["exemplars"] for event in learner.events) > 100
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("adult-first-7000.csv", {"header": False}),
+        ("winequality-red.csv", {"header": False}),
+        ("segmentation.test", {}),
+        ("penguins_raw.csv", {"label": "species"}),
+        ("titanic.csv", {"label": "survived"}),
+    ],
+)
+def test_public_tables_train_with_no_revision(name, options):
+    path = Path(os.environ.get("CL_LIGHTNING_DATA", ""), "tables", name)
+    if not path.exists():
+        pytest.skip(f"needs {name} in $CL_LIGHTNING_DATA/tables")
+    # The default memory and detector. The network plays no part in finding a revision.
+    scenario = TableScenario(path, text_model="hashed", batch_size=50, seed=3, **options)
+    learner = fit(CoPEUncover(hidden_sizes=[8], seed=3), scenario)
+    assert [event for event in learner.events if event["event"] == "uncover"] == []
