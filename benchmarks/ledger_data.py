@@ -14,9 +14,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
+
+from cl_lightning.ledger import Ledger, Rows
 
 DATA = Path(os.environ.get("CL_LIGHTNING_DATA", "~/.cache/cl_lightning")).expanduser()
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+PHOTO_MODEL = {"name": "timm:resnet18.a1_in1k", "side": 128}
+SEEDS = (0, 1, 2)
 TEXT_SETS = ("banking77", "clinc150")
 TABLES = {  # the file, the label's column, columns to leave out, and how to read it
     "adult": ("adult-first-7000.csv", 14, [], {"header": None}),
@@ -75,10 +80,54 @@ def table(name: str) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
     """The numeric columns, the categorical ones and the labels, without names, ids and dates."""
     file, label, unused, options = TABLES[name]
     frame = pd.read_csv(DATA / "tables" / file, skipinitialspace=True, **options).drop(columns=unused)
-    labels, numbers = frame.pop(label).to_numpy(str), frame.select_dtypes("number")
+    labels, frame = frame.pop(label).to_numpy(str), frame.rename(columns=str)
+    numbers = frame.select_dtypes("number")
     return numbers, frame.drop(columns=numbers.columns).fillna(""), labels
+
+
+def photos() -> dict[str, np.ndarray]:
+    """The features of CIFAR-10's first 200 training and 100 test images of each class."""
+
+    def encode() -> dict[str, np.ndarray]:
+        import torch
+
+        from cl_lightning.data import load_source
+        from cl_lightning.networks.features import build_features
+
+        source, backbone, arrays = load_source("cifar10"), build_features(PHOTO_MODEL, (3, 32, 32)), {}
+        for split, samples, count in (("train", source.train, 200), ("test", source.test, 100)):
+            classes = np.asarray(samples.subclasses)
+            chosen = np.concatenate([np.flatnonzero(classes == label)[:count] for label in range(10)])
+            with torch.no_grad():
+                arrays[f"{split}_x"] = backbone(samples.inputs[chosen] / 255).numpy()
+            arrays[f"{split}_y"] = classes[chosen]
+        return arrays
+
+    return cached("cifar10", encode)
+
+
+def answers(ledger: Ledger, rows: Rows) -> np.ndarray:
+    """The ledger's label for each row. A snapshot would give the same, after calibrating."""
+    classes, weights = ledger.solution()
+    return np.array(classes)[(ledger.settings.features(rows) @ weights).argmax(1)]
+
+
+def logistic(**options: object) -> LogisticRegression:
+    """The rival for vectors of unit length."""
+    return LogisticRegression(C=30, max_iter=1000, **options)
+
+
+def percent(hits: np.ndarray) -> float:
+    return round(100 * float(np.mean(hits)), 2)
+
+
+def over_seeds(runs: list[dict[str, float]]) -> dict[str, dict]:
+    """Each figure's mean, beside its value in every run."""
+    values = {name: [run[name] for run in runs] for name in runs[0]}
+    return {name: {"mean": round(float(np.mean(each)), 2), "seeds": each} for name, each in values.items()}
 
 
 if __name__ == "__main__":
     for name in TEXT_SETS:
         text_set(name)
+    photos()

@@ -6,14 +6,14 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
-from cl_lightning.ledger._arrays import blocks, nearest, sample
+from cl_lightning.ledger._arrays import nearest, sample
 from cl_lightning.ledger._inputs import Inputs
 from cl_lightning.ledger._store import Store
 
 CALIBRATION_ROWS = 2000
+MOST_LANDMARKS = 20_000
 
-_MOST_LANDMARKS = 20_000
-_DISTANCE_WEIGHT = 1.0
+_DISTANCE_WEIGHT = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +39,9 @@ def calibrate(
     store: Store, inputs: Inputs, slots: np.ndarray, scores: np.ndarray, columns: np.ndarray
 ) -> Calibration:
     """From the leave-one-out `scores` of the rows `slots`, whose own labels are in `columns`."""
-    places, distances = nearest_rows(store, landmarks(store), inputs, inputs.points(store.rows[slots]), 2)
-    own = (landmarks(store)[places[:, 0]] == slots) & (places.shape[1] > 1)
-    distances = np.where(own, distances[:, -1], distances[:, 0])
+    marks = landmarks(store)
+    places, squares = nearest(inputs.points(store.rows, slots), inputs.points(store.rows, marks), 2)
+    distances = np.sqrt(np.where(marks[places[:, 0]] == slots, squares[:, -1], squares[:, 0]))
     unit = max(float(distances.mean()), 0.05)
     familiarities = np.sort(_familiarity(scores, distances / unit))
     chosen_at = int(store.serials[-1]), len(store.slots)
@@ -65,22 +65,9 @@ def fit_temperature(scores: np.ndarray, columns: np.ndarray) -> float:
 
 def landmarks(store: Store) -> np.ndarray:
     """The slots of the rows that an input's distance is measured to."""
-    return sample(store.slots, _MOST_LANDMARKS)
-
-
-def nearest_rows(
-    store: Store, slots: np.ndarray, inputs: Inputs, points: np.ndarray, k: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The places in `slots` of each point's `k` nearest rows, and their distances."""
-    places, distances = np.empty((len(points), 0), np.int64), np.empty((len(points), 0), np.float32)
-    for part in blocks(len(slots), 8192):
-        found, squares = nearest(points, inputs.points(store.rows[slots[part]]), k)
-        places, distances = np.hstack([places, found + part.start]), np.hstack([distances, squares])
-        order = np.argsort(distances, axis=1, kind="stable")[:, :k]
-        places, distances = np.take_along_axis(places, order, 1), np.take_along_axis(distances, order, 1)
-    return places, np.sqrt(distances)
+    return sample(store.slots, MOST_LANDMARKS)
 
 
 def _familiarity(scores: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    # Scores alone would not do: far from all rows, their linear part can be large.
+    # Scores alone would not do: far from all rows, they can be high by chance.
     return scores.max(1).clip(max=1) - _DISTANCE_WEIGHT * distances

@@ -11,6 +11,7 @@ from cl_lightning.ledger._store import Changes, Store
 
 _MOST_CORRECTIONS = 768
 _LARGEST_TYPICAL_COUNT = 100
+_BOOST_POWER = 0.47
 
 
 class Head:
@@ -145,7 +146,7 @@ class Head:
 def label_boost(counts: np.ndarray) -> np.ndarray:
     """A factor for each label's scores. Ridge regression alone all but ignores a label with few rows."""
     typical = min(np.median(counts), _LARGEST_TYPICAL_COUNT) if len(counts) else 1
-    return np.sqrt(np.maximum(typical / counts, 1))
+    return np.maximum(typical / counts, 1) ** _BOOST_POWER
 
 
 def _sums_by_label(features: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from cl_lightning.ledger._arrays import blocks
 from cl_lightning.ledger._rows import Rows
 
 KNEE = 4.0
@@ -43,9 +44,15 @@ class Inputs:
     def _places(self) -> list[dict[str, int]]:
         return [{value: place for place, value in enumerate(values)} for values in self.vocabularies]
 
-    def points(self, rows: Rows) -> np.ndarray:
-        """Float32 `[len(rows), width]`. Each row's result is the same in any batch, bit for bit."""
-        points = np.zeros((len(rows), self.width), np.float32)
+    def points(self, rows: Rows, slots: np.ndarray | None = None) -> np.ndarray:
+        """Of all rows or of some, in float32. A row's point is the same in any batch, bit for bit."""
+        slots = np.arange(len(rows)) if slots is None else slots
+        points = np.zeros((len(slots), self.width), np.float32)
+        for part in blocks(len(slots), 256):  # which stay in the processor's cache
+            self._fill(points[part], rows[slots[part]])
+        return points
+
+    def _fill(self, points: np.ndarray, rows: Rows) -> None:
         start = len(self.centre)
         points[:, :start] = _standardised(_values(rows), self.centre, self.spread) * self.weight
         points[:, start : start + len(self.missing_weight)] = np.isnan(rows.numbers) * self.missing_weight
@@ -54,7 +61,6 @@ class Inputs:
             codes = np.fromiter((places.get(cell, -1) for cell in cells), np.int64, len(cells))
             points[codes >= 0, start + codes[codes >= 0]] = weight
             start += len(places)
-        return points
 
     def overlooks(self, rows: Rows) -> bool:
         """Whether the rows hold a new category, or a new value in a column of numbers that never varied."""
@@ -91,9 +97,9 @@ def candidate_inputs(rows: Rows, live: np.ndarray, sampled: np.ndarray, labels: 
     centre, own_spread = _location(_values(rows))
     *block_widths, numbers, categories = rows.widths
     ends = np.cumsum(block_widths, dtype=int)
-    blocks = [slice(end - width, end) for end, width in zip(ends, block_widths, strict=True)]
+    spans = [slice(end - width, end) for end, width in zip(ends, block_widths, strict=True)]
     shared_spread, weight, uneven = own_spread.copy(), np.ones(len(centre)), []
-    for block, width in zip(blocks, block_widths, strict=True):
+    for block, width in zip(spans, block_widths, strict=True):
         spreads = own_spread[block]
         shared_spread[block] = np.sqrt(np.mean(spreads**2)) or 1.0
         weight[block] = np.sqrt(min(1.0, _BLOCK_VARIANCE / width))
@@ -101,13 +107,13 @@ def candidate_inputs(rows: Rows, live: np.ndarray, sampled: np.ndarray, labels: 
             uneven.append(block)
     plain = Inputs(centre, shared_spread, weight, np.ones(numbers), np.ones(categories), vocabularies)
     candidates = [plain]
-    if len(blocks) + numbers + categories > 1:
-        candidates.append(_by_relevance(plain, rows, labels, blocks))
+    if len(spans) + numbers + categories > 1:
+        candidates.append(_by_relevance(plain, rows, labels, spans))
     if uneven:
         spread = shared_spread.copy()
         for block in uneven:
             spread[block] = np.where(own_spread[block] > 0, own_spread[block], spread[block])
-        even = [block for block in blocks if block not in uneven]
+        even = [block for block in spans if block not in uneven]
         candidates += [
             by_column := replace(plain, spread=spread),
             _by_relevance(by_column, rows, labels, even),
@@ -149,9 +155,11 @@ def _vocabulary(cells: np.ndarray, known: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(sorted(common[:_MOST_CATEGORIES]))
 
 
-def _by_relevance(inputs: Inputs, rows: Rows, labels: np.ndarray, blocks: list[slice]) -> Inputs:
+def _by_relevance(inputs: Inputs, rows: Rows, labels: np.ndarray, spans: list[slice]) -> Inputs:
     """Weigh each column, or whole block, by the share of its variance that the label explains."""
-    points = inputs.points(rows).astype(np.float64)
+    values, flags = len(inputs.centre), len(inputs.missing_weight)
+    points, limit = inputs.points(rows).astype(np.float64), KNEE * inputs.weight
+    points[:, :values] = points[:, :values].clip(-limit, limit)  # or one outlier would hide a column's worth
     points -= points.mean(0)
     _, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
     sums = np.zeros((len(counts), points.shape[1]))
@@ -159,9 +167,8 @@ def _by_relevance(inputs: Inputs, rows: Rows, labels: np.ndarray, blocks: list[s
     between, total = (sums**2 / counts[:, None]).sum(0), (points**2).sum(0)
     chance = (len(counts) - 1) / max(len(points) - 1, len(counts))
 
-    values, flags = len(inputs.centre), len(inputs.missing_weight)
     group = np.arange(values + flags + len(inputs.vocabularies))
-    for block in blocks:
+    for block in spans:
         group[block] = block.start
     columns = np.repeat(group, [1] * (values + flags) + [len(known) for known in inputs.vocabularies])
     between, total = (np.bincount(columns, part, len(group))[group] for part in (between, total))

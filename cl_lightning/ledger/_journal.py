@@ -97,6 +97,13 @@ class Journal:
         """By the number of the revision."""
         return {finding.revision: finding for finding in self.findings if not finding.void}
 
+    def revised_since(self, earlier: "Journal") -> tuple[int, ...]:
+        """The numbers of the revisions that have been found, changed or taken back."""
+        if self.findings is earlier.findings:
+            return ()
+        then, now = ({(n, f.update) for n, f in each.current_findings().items()} for each in (earlier, self))
+        return tuple(sorted({number for number, _ in then ^ now}))
+
     def current_edits(self) -> list[Edit]:
         # An edit of the update in progress has no entry in `updates` yet.
         return [

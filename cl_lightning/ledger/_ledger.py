@@ -1,7 +1,6 @@
 """The ledger's operations. Each turns one `State` into the next; the head catches up when it is asked."""
 
 import threading
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -81,14 +80,14 @@ class Ledger:
         """Store samples, and look for revised labels. A sample with a stored id replaces the stored one."""
         with self._changing() as before:
             self._check_options()
-            state, replaced = _edits.add(before, rows, checked_labels(labels, len(rows)), ids)
-            if self.memory_size is None and len(state.store.slots) > MAX_ROWS:
+            if self.memory_size is None and len(self) + len(rows) > MAX_ROWS:
                 raise UserError(
-                    f"A ledger stores at most {MAX_ROWS:,} samples, and these would make "
-                    f"{len(state.store.slots):,}. Set memory_size, and it keeps a balanced sample of them."
+                    f"A ledger stores at most {MAX_ROWS:,} samples. It has {len(self):,}, and "
+                    f"{len(rows):,} more are too many. Set memory_size to keep a balanced sample of them."
                 )
-            overlooked = before.settings is not None and before.settings.inputs.overlooks(rows)
-            state = state.with_fitting_settings(self.seed, check_inputs=overlooked)
+            state, replaced = _edits.add(before, rows, checked_labels(labels, len(rows)), ids)
+            novel = before.settings is not None and before.settings.inputs.overlooks(rows)
+            state = state.with_fitting_settings(self.seed, novel=novel)
             if self.revisions != "off":
                 assert state.settings
                 if self._voters is None or self._voters.inputs is not state.settings.inputs:
@@ -239,25 +238,21 @@ class Ledger:
 
     def _commit(self, state: State, kind: str, **details: Any) -> Update:
         before = self._state
-        state = state.with_fitting_settings(self.seed, check_inputs=kind in ("undo", "forget"))
+        state = state.with_fitting_settings(self.seed, removal=kind in ("undo", "forget"))
         store, journal, number = state.store, state.journal, before.journal.next_number
         changes = store.changes_since(before.store)
         if (calibration := state.calibration) is not None and calibration is before.calibration:
             relabelled = len(changes.relabelled) >= 0.02 * len(store.slots)
             if relabelled or has_moved_on(store, calibration.chosen_at, gained=0.1, lost=0.1):
                 state = replace(state, calibration=None)
-        findings = Counter((f.revision, f.update) for f in before.journal.current_findings().values())
-        findings.update((f.revision, f.update) for f in journal.current_findings().values())
-        new_labels = set(np.flatnonzero(store.counts).tolist()) - set(
-            np.flatnonzero(before.store.counts).tolist()
-        )
+        new_labels = np.setdiff1d(np.flatnonzero(store.counts), np.flatnonzero(before.store.counts))
         update = Update(
             number,
             kind,
             relabelled=len(changes.relabelled),
             stored=len(store.slots),
-            new_labels=tuple(sorted(new_labels)),
-            revisions=tuple(sorted({revision for (revision, _), count in findings.items() if count == 1})),
+            new_labels=tuple(new_labels.tolist()),
+            revisions=journal.revised_since(before.journal),
             **details,
         )
         state = replace(state, journal=replace(journal, updates=(*journal.updates, update)))
@@ -268,7 +263,7 @@ class Ledger:
     def _solved(self) -> Head:
         state = self._state
         assert state.settings
-        if self._head is None or self._head.settings is not state.settings:
+        if self._head is None or not self._head.settings.solves_like(state.settings):
             self._head = Head(state.settings, state.store)
         self._head.follow(state.store)
         return self._head

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import inv
+from scipy.linalg import cholesky, lapack
 from scipy.special import expit
 
 from cl_lightning.ledger._arrays import blocks, nearest, sample, smallest, squared_distances, squared_norms
@@ -24,7 +24,8 @@ _GUESSES, _ROUNDS, _SHARPNESS = 24, 10, 6.0
 _STRAY_SHARE = 0.05
 _BLUR_COST, _SOFTNESS = 1.5, 5.0
 _LEAST_MAJORITY = 0.7
-_MOST_SEPARABILITY = 0.7
+_MOST_SEPARABILITY = 0.65
+_LEAST_MEMBERSHIP = 0.47
 _NEARLY_ALL, _LEAST_FOR_WHOLE = 0.75, 20
 
 
@@ -38,7 +39,7 @@ _FOR_SOME_FRESH = _Limits(15, 0.2)  # stricter, as those rows were picked for ly
 
 
 class Region(NamedTuple):
-    """Masks of the old and of the fresh points that lie inside."""
+    """The places of the old points that lie inside, and of the fresh ones that show it."""
 
     old: np.ndarray
     fresh: np.ndarray
@@ -52,28 +53,24 @@ def revised_region(old: np.ndarray, fresh: np.ndarray, contrary: np.ndarray) -> 
         fresh: Later points near them that carry the other label.
         contrary: Later points that still carry the old label.
     """
-    kinds = (old, _MOST_OLD), (fresh, _MOST_FRESH), (contrary, _MOST_CONTRARY)
-    chosen = [sample(_distinct(points), most) for points, most in kinds]
-    if len(chosen[0]) < _LEAST_OLD or len(chosen[1]) < LEAST_EVIDENCE:
+    pooled, heard = sample(_distinct(old), _MOST_OLD), sample(_distinct(fresh), _MOST_FRESH)
+    if len(pooled) < _LEAST_OLD or len(heard) < LEAST_EVIDENCE or not _in_contact(old[pooled], fresh[heard]):
         return None
-    points = np.concatenate([points[places] for (points, _), places in zip(kinds, chosen, strict=True)])
-    is_old, is_fresh, is_contrary = np.repeat(np.eye(3, dtype=bool), [len(part) for part in chosen], axis=1)
-    if not _in_contact(points[is_old], points[is_fresh]):
-        return None
-    pool = _Pool(points)
-    attempts = [(is_fresh, is_contrary, _FOR_ALL_FRESH)]
+    pool = _Pool(old[pooled], fresh[heard], contrary[sample(_distinct(contrary), _MOST_CONTRARY)])
+    attempts = [(pool.fresh, pool.contrary, _FOR_ALL_FRESH)]
     # Fresh rows of a new subclass may share the label. Only the revised ones have old rows around them.
-    company = pool.links @ (pool.links @ is_old.astype(np.float32))
-    company /= np.quantile(company[is_fresh], 0.9) or 1.0
-    if (alone := is_fresh & (company < 0.4)).sum() >= LEAST_EVIDENCE:
-        attempts.append((is_fresh & (company > 0.6), is_contrary | alone, _FOR_SOME_FRESH))
+    company = pool.links @ (pool.links @ pool.old.astype(np.float32))
+    company /= np.quantile(company[pool.fresh], 0.9) or 1.0
+    if (alone := pool.fresh & (company < 0.4)).sum() >= LEAST_EVIDENCE:
+        attempts.append((pool.fresh & (company > 0.6), pool.contrary | alone, _FOR_SOME_FRESH))
     for seeds, outside, limits in attempts:
-        if seeds.sum() >= limits.least_evidence:
-            inside = pool.grow(seeds, outside, is_old, is_contrary)
-            if _is_revised(pool, inside, is_old, is_fresh, limits):
-                masks = [pool.predict(inside, part) > 0.5 for part in (old, fresh)]
-                masks[0][chosen[0]], masks[1][chosen[1]] = inside[is_old], inside[is_fresh]
-                return Region(*masks)
+        if seeds.sum() >= limits.least_evidence and pool.is_revised(
+            inside := pool.grow(seeds, outside), limits
+        ):
+            return Region(
+                np.flatnonzero(pool.trace((inside | seeds) & ~outside, old, pooled)),
+                heard[inside[pool.fresh]],
+            )
     return None
 
 
@@ -91,74 +88,91 @@ def held_out(inverse: np.ndarray) -> np.ndarray:
 
 
 class _Pool:
-    """The points under study, in their own principal components, where neighbours agree more often."""
+    """The points under study, of the three kinds, and how they lie to each other."""
 
-    def __init__(self, points: np.ndarray) -> None:
+    def __init__(self, old: np.ndarray, fresh: np.ndarray, contrary: np.ndarray) -> None:
+        kinds = np.repeat(np.eye(3, dtype=bool), [len(old), len(fresh), len(contrary)], axis=1)
+        self.old, self.fresh, self.contrary = kinds
+        points = np.concatenate([old, fresh, contrary])
         self._origin = points.mean(0)
-        self._axes = _principal_axes(points - self._origin)
-        # Not quite unit length, which in few dimensions would put distinct clusters on top of each other.
-        self._slack = 0.25 * squared_norms((points - self._origin) @ self._axes).mean() + 1e-20
-        self._points = self._embed(points)
-        self.distances = squared_distances(self._points, self._points)
-        self._inverse = _ridge_inverse(self.distances, scale=0.5, ridge=0.1)
-        self.held_out = held_out(self._inverse)
+        self._points = points - self._origin
+        self._full_distances = squared_distances(self._points, self._points)
+        # Neighbours agree more often in the pool's own principal components, at about unit length. Not quite,
+        # since in few dimensions that would put distinct clusters on top of each other.
+        main = self._points @ _principal_axes(self._points)
+        main /= np.sqrt(squared_norms(main) + 0.25 * squared_norms(main).mean() + 1e-20)[:, None]
+        self.distances = squared_distances(main, main)
         self.links = _random_walk(self.distances)
+        both = sum(part / (part.mean() or 1.0) for part in (self.distances, self._full_distances))
+        of_old = np.clip(8 / len(fresh), 0.15, 0.8)  # few fresh points must each reach further
+        self._smoothing = held_out(_ridge_inverse(both, scale=0.8, ridge=self._ridges(of_old)))
 
-    def grow(
-        self, seeds: np.ndarray, outside: np.ndarray, old: np.ndarray, contrary: np.ndarray
-    ) -> np.ndarray:
+    def grow(self, seeds: np.ndarray, outside: np.ndarray) -> np.ndarray:
         """The region around `seeds`: guesses of every size settle, and then the likeliest of them vote."""
-        heat, warmth = seeds / seeds.sum() - outside / max(1, outside.sum()), np.zeros(len(old))
+        heat, warmth = seeds / seeds.sum() - outside / max(1, outside.sum()), np.zeros(len(seeds))
         for _ in range(_STEPS):
             heat = self.links @ heat
             warmth += heat
         ranks = np.argsort(np.argsort(-warmth, kind="stable"))
-        guesses = ranks[:, None] < np.geomspace(2 * _LEAST_OLD, len(old), _GUESSES)
+        guesses = ranks[:, None] < np.geomspace(2 * _LEAST_OLD, len(seeds), _GUESSES)
 
         def pinned(memberships: np.ndarray) -> np.ndarray:
-            return ((memberships * ~outside[:, None]).clip(seeds[:, None])).astype(np.float32)
+            return (memberships * ~outside[:, None]).clip(seeds[:, None]).astype(np.float32)
 
         for _ in range(_ROUNDS):
-            guesses = expit(_SHARPNESS * (self.held_out @ pinned(guesses) - 0.5))
+            guesses = expit(_SHARPNESS * (self._smoothing @ pinned(guesses) - 0.5))
         guesses = guesses > 0.5
         # Seeds are draws from the old rows inside, and contrary points are draws from the rest.
-        share = guesses[old].mean(0).clip(1 / old.sum(), 1 - 1 / old.sum())
+        share = guesses[self.old].mean(0).clip(1 / self.old.sum(), 1 - 1 / self.old.sum())
         likelihood = sum(
             np.log(hits * (1 - _STRAY_SHARE) / room + _STRAY_SHARE).sum(0)
-            for hits, room in ((guesses[seeds], share), (~guesses[contrary], 1 - share))
+            for hits, room in ((guesses[seeds], share), (~guesses[self.contrary], 1 - share))
         )
-        merit = likelihood - _BLUR_COST * self.blur(pinned(guesses))
+        merit = likelihood - _BLUR_COST * _held_out_error(self._smoothing, pinned(guesses))
         votes = np.exp((merit - merit.max()) / _SOFTNESS)
         return guesses @ votes > votes.sum() / 2
 
-    def blur(self, memberships: np.ndarray) -> np.ndarray:
-        """The squared error of predicting each point's membership from the other points."""
-        return ((self.held_out @ memberships - memberships) ** 2).sum(0)
+    def is_revised(self, inside: np.ndarray, limits: _Limits) -> bool:
+        """Whether a region meets both conditions, and most of its later points have the other label."""
+        stale, evidence, against = (
+            np.count_nonzero(inside & kind) for kind in (self.old, self.fresh, self.contrary)
+        )
+        if stale < _LEAST_OLD or evidence < max(
+            limits.least_evidence, _LEAST_MAJORITY * (evidence + against)
+        ):
+            return False
+        contested = inside & ~self.contrary
+        apart, error = separability(self.distances[np.ix_(contested, contested)], self.fresh[contested])
+        if (
+            stale > _NEARLY_ALL * self.old.sum()
+        ):  # with little outside, only the second condition says anything
+            return evidence >= _LEAST_FOR_WHOLE and apart + error <= _MOST_SEPARABILITY
+        if apart - error > _MOST_SEPARABILITY:
+            return False
+        smoothing = held_out(_ridge_inverse(self.distances, scale=0.5, ridge=0.1))
+        blur = _held_out_error(smoothing, inside.astype(np.float32)) / (len(inside) * inside.var())
+        # A few old rows at a new label's edge can pass for a region, so a small one must be sharper.
+        return bool(blur <= limits.most_blur * stale / (stale + 15))
 
-    def predict(self, inside: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """The membership of further points."""
-        weights, scale = self._inverse @ inside, 0.5 / (self.distances.mean() or 1.0)
-        parts = (squared_distances(self._embed(points[part]), self._points) for part in blocks(len(points)))
-        return np.concatenate([np.exp(-scale * distances) @ weights for distances in parts])
+    def trace(self, inside: np.ndarray, old: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+        """Which `old` points a region holds, judged in all dimensions. The pool has those at `pooled`."""
+        inverse = _ridge_inverse(self._full_distances, scale=1.0, ridge=self._ridges(0.2))
+        membership, weights = np.empty(len(old)), inverse @ inside.astype(np.float32)
+        membership[pooled] = (inside - weights / inverse.diagonal())[self.old]
+        others, unit = np.delete(np.arange(len(old)), pooled), self._full_distances.mean() or 1.0
+        for part in blocks(len(others)):
+            distances = squared_distances(old[others[part]] - self._origin, self._points)
+            membership[others[part]] = np.exp(-distances / unit) @ weights
+        return membership > _LEAST_MEMBERSHIP
 
-    def _embed(self, points: np.ndarray) -> np.ndarray:
-        points = (points - self._origin) @ self._axes
-        return points / np.sqrt(squared_norms(points) + self._slack)[:, None]
+    def _ridges(self, of_old: float) -> np.ndarray:
+        """Later points weigh more: their side is known, and that of an old point is a guess."""
+        return np.where(self.old, of_old, 0.03).astype(np.float32)
 
 
-def _is_revised(pool: _Pool, inside: np.ndarray, old: np.ndarray, fresh: np.ndarray, limits: _Limits) -> bool:
-    stale, evidence = np.count_nonzero(inside & old), np.count_nonzero(inside & fresh)
-    if stale < _LEAST_OLD or evidence < max(
-        limits.least_evidence, _LEAST_MAJORITY * np.count_nonzero(inside & ~old)
-    ):
-        return False
-    contested = inside & (old | fresh)
-    apart, error = separability(pool.distances[np.ix_(contested, contested)], fresh[contested])
-    blur = pool.blur(inside.astype(np.float32)) / (len(inside) * inside.var() or np.inf)
-    if stale > _NEARLY_ALL * old.sum():  # with little outside, only the second condition says anything
-        return evidence >= _LEAST_FOR_WHOLE and apart + 2 * error <= _MOST_SEPARABILITY
-    # A few old rows at the edge of a new label pass for a region by chance, so a small one must be sharper.
-    return bool(blur <= limits.most_blur * stale / (stale + 15) and apart + error <= _MOST_SEPARABILITY)
+def _held_out_error(smoothing: np.ndarray, memberships: np.ndarray) -> np.ndarray:
+    """The squared error of predicting each point's membership from the other points."""
+    return ((smoothing @ memberships - memberships) ** 2).sum(0)
 
 
 def _distinct(points: np.ndarray) -> np.ndarray:
@@ -182,10 +196,15 @@ def _principal_axes(centred: np.ndarray) -> np.ndarray:
     return axes
 
 
-def _ridge_inverse(distances: np.ndarray, scale: float, ridge: float) -> np.ndarray:
+def _ridge_inverse(distances: np.ndarray, scale: float, ridge: float | np.ndarray) -> np.ndarray:
     kernel = np.exp(distances * np.float32(-scale / (distances.mean() or 1.0)))
     kernel.flat[:: len(kernel) + 1] += ridge
-    return inv(kernel, overwrite_a=True, check_finite=False)
+    factor = cholesky(kernel.T, lower=True, overwrite_a=True, check_finite=False)
+    (invert,) = lapack.get_lapack_funcs(["potri"], [factor])
+    lower = invert(factor, lower=True, overwrite_c=True)[0]
+    inverse = lower + lower.T
+    np.fill_diagonal(inverse, lower.diagonal())
+    return inverse
 
 
 def _random_walk(distances: np.ndarray) -> sparse.csr_matrix:

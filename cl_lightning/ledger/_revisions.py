@@ -160,6 +160,7 @@ class _Search:
         start = int(np.searchsorted(store.updates, since))
         slots = start + np.flatnonzero(store.live[start:] & (store.labels[start:] == label))
         moved = [f.moved for f in self.journal.current_findings().values() if f.applied and f.target == label]
+        moved += [edit.serials for edit in self.journal.current_edits()]
         return slots[~np.isin(store.serials[slots], np.concatenate(moved))] if moved else slots
 
     def _has_grown(self, updates: np.ndarray) -> bool:
@@ -171,8 +172,4 @@ class _Search:
         return step(len(updates)) > step(int(np.count_nonzero(updates < self.update)))
 
     def _points(self, slots: np.ndarray) -> np.ndarray:
-        inputs, rows = self.voters.inputs, self.store.rows
-        points = np.empty((len(slots), inputs.width), np.float32)
-        for part in blocks(len(slots)):
-            points[part] = inputs.points(rows[slots[part]])
-        return points
+        return self.voters.inputs.points(self.store.rows, slots)

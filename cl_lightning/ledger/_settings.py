@@ -14,11 +14,14 @@ from cl_lightning.ledger._store import Store
 
 MOST_LINEAR = 2560
 """Of wider points, only the last this many values are also features as they are."""
+LONGEST_LINEAR = 2.0
+"""Those values are shortened to this length, or an outlier would tilt the whole fit. The usual is 0.7."""
 
 _SCALES = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0), (1.0, 0.5, 0.25, 0.125)
 _RIDGES = (0.1, 0.3, 1.0, 3.0), (0.1, 0.03, 0.01)
 _SCALING_ROWS = 4000
 _TUNING_ROWS = 1500
+_LARGE_STORE = 20_000
 _FREQUENCIES_PER_VALUE = 6
 _FREQUENCIES = (512, 1024)
 _MANY_LABELS = 32  # beyond this, twice as many frequencies are worth their four times the work
@@ -48,20 +51,30 @@ class Settings:
         """`[width, frequencies]`, for a scale of one half."""
         return _directions(self.inputs.width, self.frequencies, self.seed)
 
+    def solves_like(self, other: "Settings") -> bool:
+        """Whether a head for these settings serves the others too."""
+        return all(getattr(self, name) == value for name, value in vars(other).items() if name != "chosen_at")
+
     def features(self, rows: Rows, dtype: type = np.float64) -> np.ndarray:
         """For each row: cosines and sines of random projections of its point, the point, and a constant."""
-        points, count = self.inputs.points(rows), self.frequencies
+        points, count = self.inputs.points(rows).astype(np.float64), self.frequencies
         # Float64 sums are the same in any batch once they are rounded, and float32 sines are far quicker.
-        angles = (points.astype(np.float64) @ self.directions * np.sqrt(2 * self.scale)).astype(np.float32)
+        angles = (points @ self.directions * np.sqrt(2 * self.scale)).astype(np.float32)
         features: np.ndarray = np.ones((len(points), self.size), dtype)
         np.multiply(np.cos(angles), count**-0.5, out=features[:, :count])
         np.multiply(np.sin(angles), count**-0.5, out=features[:, count : 2 * count])
-        features[:, 2 * count : -1] = points[:, -MOST_LINEAR:]
+        linear = points[:, -MOST_LINEAR:]
+        features[:, 2 * count : -1] = linear / (
+            np.sqrt(squared_norms(linear))[:, None] / LONGEST_LINEAR
+        ).clip(1)
         return features
 
 
-def choose_settings(store: Store, seed: int) -> Settings:
-    """The settings with the least leave-one-out error on a sample of the live rows."""
+def choose_settings(store: Store, seed: int, current: Settings | None = None) -> Settings:
+    """The settings with the least leave-one-out error on a sample of the live rows.
+
+    A large store keeps the `current` ones if they are about as good, since others mean solving afresh.
+    """
     slots = sample(store.slots, _SCALING_ROWS)
     candidates = candidate_inputs(store.rows, store.live, slots, store.labels[slots])
     least, most = _FREQUENCIES
@@ -85,7 +98,12 @@ def choose_settings(store: Store, seed: int) -> Settings:
 
     option = min(range(len(options)), key=lambda option: best_ridge(option, 1.0))
     scale = _descend(lambda scale: best_ridge(option, scale)[0], _SCALES)
-    return replace(options[option], scale=scale, ridge=best_ridge(option, scale)[1])
+    error, ridge = best_ridge(option, scale)
+    if current is not None and len(store.slots) >= _LARGE_STORE and current.frequencies >= frequencies:
+        features = current.features(rows, np.float32)
+        if leave_one_out_error(features @ features.T, targets, current.ridge) <= 1.02 * error:
+            return replace(current, chosen_at=chosen_at)
+    return replace(options[option], scale=scale, ridge=ridge)
 
 
 def leave_one_out_error(kernel: np.ndarray, targets: np.ndarray, ridge: float) -> float:

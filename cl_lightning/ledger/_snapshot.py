@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import softmax
 
 from cl_lightning.errors import UserError, check_count, check_number
-from cl_lightning.ledger._arrays import blocks, objects
-from cl_lightning.ledger._calibration import Calibration, landmarks, nearest_rows
+from cl_lightning.ledger._arrays import blocks, nearest, objects, smallest
+from cl_lightning.ledger._calibration import MOST_LANDMARKS, Calibration, landmarks
 from cl_lightning.ledger._journal import Revision, Update
 from cl_lightning.ledger._rows import Rows
 from cl_lightning.ledger._settings import Settings
@@ -81,8 +81,8 @@ class Snapshot:
     def familiarity(self, rows: Rows) -> np.ndarray:
         """Higher for a row that scores well and lies near a stored one."""
         inputs = self._checked(rows).inputs
-        distances = nearest_rows(self._store, landmarks(self._store), inputs, inputs.points(rows), 1)[1]
-        return self._calibration.familiarity(self.scores(rows), distances[:, 0])
+        squares = nearest(inputs.points(rows), self._landmarks, 1)[1][:, 0]
+        return self._calibration.familiarity(self.scores(rows), np.sqrt(squares))
 
     def familiar(self, rows: Rows, false_rejection: float) -> np.ndarray:
         """False for unfamiliar rows, and for about this share of those that are like the stored ones."""
@@ -95,7 +95,18 @@ class Snapshot:
         Two stored samples picked at random are about 1 apart.
         """
         inputs, k = self._checked(rows).inputs, check_count("k", k, at_least=1)
-        return nearest_rows(self._store, self._store.slots, inputs, inputs.points(rows), k)
+        points, slots = inputs.points(rows), self._store.slots
+        places, squares = np.empty((len(points), 0), np.int64), np.empty((len(points), 0), np.float32)
+        for part in blocks(len(slots), MOST_LANDMARKS):
+            stored = (
+                self._landmarks
+                if len(slots) <= MOST_LANDMARKS
+                else inputs.points(self._store.rows, slots[part])
+            )
+            more_places, more_squares = nearest(points, stored, k)
+            columns, squares = smallest(np.hstack([squares, more_squares]), k)
+            places = np.take_along_axis(np.hstack([places, more_places + part.start]), columns, 1)
+        return places, np.sqrt(squares)
 
     # The stored samples, oldest first.
 
@@ -132,6 +143,10 @@ class Snapshot:
     @cached_property
     def revisions(self) -> tuple[Revision, ...]:
         return self._state.journal.revisions(self._store, self._state.names)
+
+    @cached_property
+    def _landmarks(self) -> np.ndarray:
+        return self.settings.inputs.points(self._store.rows, landmarks(self._store))
 
     @property
     def _calibration(self) -> Calibration:

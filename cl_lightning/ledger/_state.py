@@ -48,18 +48,22 @@ class State:
         state = replace(self, names=(*self.names, *new))
         return state, np.fromiter(map(codes.__getitem__, labels), np.int32, len(labels))
 
-    def with_fitting_settings(self, seed: int, check_inputs: bool) -> "State":
-        """With new settings if the rows have doubled since they were chosen, or a quarter has gone."""
+    def with_fitting_settings(self, seed: int, *, novel: bool = False, removal: bool = False) -> "State":
+        """With new settings if the rows have doubled since they were chosen, or half of those have gone.
+
+        Args:
+            seed: Of the random features.
+            novel: Whether rows have come that hold something which the inputs overlook.
+            removal: Whether the user has removed rows. A quarter is then enough.
+        """
         store, settings = self.store, self.settings
         if not len(store.slots):
             settings = None
-        elif settings is None or has_moved_on(store, settings.chosen_at, gained=1.0, lost=0.25):
-            settings = choose_settings(store, seed)
-        elif (
-            check_inputs
-            and (inputs := settings.inputs.following(store.rows, store.live)) is not settings.inputs
-        ):
-            settings = replace(settings, inputs=inputs)
+        elif settings is None or has_moved_on(store, settings.chosen_at, 1.0, lost=0.25 if removal else 0.5):
+            settings = choose_settings(store, seed, None if novel or removal else settings)
+        elif novel or removal:
+            inputs = settings.inputs.following(store.rows, store.live)
+            settings = settings if inputs is settings.inputs else replace(settings, inputs=inputs)
         return self if settings is self.settings else replace(self, settings=settings, calibration=None)
 
     def remembering(self, before: "State") -> "State":

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import betaln
 
-from cl_lightning.ledger._arrays import blocks, luck, nearest, smallest, squared_norms
+from cl_lightning.ledger._arrays import luck, nearest, smallest, squared_norms
 from cl_lightning.ledger._inputs import Inputs
 from cl_lightning.ledger._store import Store
 
@@ -34,9 +34,8 @@ class Voters:
             for cached in (self._points, self._norms):
                 cached[: len(slots)][known] = cached[:held][kept]
             missing = np.flatnonzero(~known)
-        for part in blocks(len(missing)):
-            points = self.inputs.points(store.rows[slots[missing[part]]])
-            self._points[missing[part]], self._norms[missing[part]] = points, squared_norms(points)
+        points = self.inputs.points(store.rows, slots[missing])
+        self._points[missing], self._norms[missing] = points, squared_norms(points)
         self._serials, self.slots = serials, slots
 
     def neighbours(self, points: np.ndarray, first: int, end: int, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -51,7 +50,7 @@ class Voters:
 
     def vote_on_fresh(self, store: Store, slots: np.ndarray, first: int) -> tuple[np.ndarray, np.ndarray]:
         """The votes on rows of the latest update, which starts at `first`: by older rows, and by all."""
-        points = self.inputs.points(store.rows[slots])
+        points = self.inputs.points(store.rows, slots)
         older, older_distances = self.neighbours(points, 0, first, _NEIGHBOURS)
         peers, peer_distances = self.neighbours(points, first, len(store.live), _NEIGHBOURS + 1)
         peer_distances[peers == slots[:, None]] = np.inf

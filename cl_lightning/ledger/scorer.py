@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from cl_lightning.ledger._inputs import KNEE
-from cl_lightning.ledger._settings import MOST_LINEAR, Settings
+from cl_lightning.ledger._settings import LONGEST_LINEAR, MOST_LINEAR, Settings
 from cl_lightning.ledger._snapshot import Snapshot
 
 
@@ -66,8 +66,6 @@ class Scorer(nn.Module):
         if codes is not None:
             parts.append((codes.index_select(1, self.slot_columns) == self.slot_codes) * self.slot_weight)
         points = torch.cat(parts, dim=1)
-        angles = points @ self.directions
-        return (
-            torch.cat([angles.cos(), angles.sin(), points[:, -MOST_LINEAR:]], dim=1) @ self.weights
-            + self.bias
-        )
+        angles, linear = points @ self.directions, points[:, -MOST_LINEAR:]
+        linear = linear / (linear.square().sum(1, keepdim=True).sqrt() / LONGEST_LINEAR).clamp(min=1)
+        return torch.cat([angles.cos(), angles.sin(), linear], dim=1) @ self.weights + self.bias

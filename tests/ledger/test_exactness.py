@@ -16,7 +16,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from cl_lightning.ledger import Ledger, Rows, _head, _settings
+from cl_lightning.ledger import Ledger, Rows, _head
 
 LABELS = st.sampled_from(["a", "b", "c", 4])
 CENTRES, OFFSETS = 6 * np.eye(4), np.array([1e9, 0])
@@ -38,7 +38,7 @@ def direct_scores(snapshot, rows):
     features, labels = snapshot.settings.features(snapshot.rows()), list(snapshot.labels)
     targets = np.array([[label == known for known in snapshot.classes] for label in labels], float)
     counts = targets.sum(0)
-    targets *= np.sqrt(np.maximum(min(np.median(counts), 100) / counts, 1))
+    targets *= np.maximum(min(np.median(counts), 100) / counts, 1) ** 0.47
     gram = features.T @ features + snapshot.settings.ridge * np.eye(features.shape[1])
     return snapshot.settings.features(rows) @ np.linalg.solve(gram, features.T @ targets)
 
@@ -192,9 +192,8 @@ class Machine(RuleBasedStateMachine):
 )
 def test_any_sequence_of_operations(options):
     machine = type("Machine", (Machine,), {"options": options})
-    # Few features and corrections, so that short sequences pass through both forms of the head.
+    # Few corrections, so that short sequences pass through both forms of the head.
     with (
-        mock.patch.object(_settings, "_FREQUENCIES", (24, 24)),
         mock.patch.object(_head, "_MOST_CORRECTIONS", 30),
         mock.patch("cl_lightning.ledger._saving.ROWS_WORTH_SUMS", 50),
     ):

@@ -1,0 +1,239 @@
+import json
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+from cl_lightning import UserError
+from cl_lightning.ledger import Ledger, Rows, _head, _ledger, _snapshot
+from cl_lightning.ledger._settings import leave_one_out_error
+from cl_lightning.ledger.scorer import Scorer
+
+
+def blobs(count, seed=0, labels="abc", distance=6):
+    random = np.random.default_rng(seed)
+    codes = np.arange(count) % len(labels)
+    x = distance * np.eye(4)[codes] + random.normal(size=(count, 4))
+    return Rows(numbers=x), np.array(list(labels))[codes]
+
+
+def fitted(rows, labels, ids=None, **options):
+    ledger = Ledger(**options)
+    ledger.learn(rows, labels, ids)
+    return ledger
+
+
+def answers(ledger, rows):
+    model = ledger.snapshot()
+    return np.array(model.classes)[model.scores(rows).argmax(1)]
+
+
+def test_imports_neither_torch_nor_lightning():
+    code = "import sys, cl_lightning.ledger; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("corrections", [5, 500], ids=["primal", "dual"])
+def test_leave_one_out_is_a_solve_without_the_row(monkeypatch, corrections):
+    monkeypatch.setattr(_head, "_MOST_CORRECTIONS", corrections)
+    ledger = fitted(*blobs(60, distance=2))
+    ledger.snapshot()
+    ledger.forget([0, 1, 2])
+    model, held_out = ledger.snapshot(), ledger.leave_one_out()
+    features = model.settings.features(model.rows())
+    targets = (model.labels[:, None] == np.array(model.classes)).astype(float)
+    squares = []
+    for row, own in enumerate(targets == 1):
+        f, y = np.delete(features, row, 0), np.delete(targets, row, 0)
+        scores = features[row] @ np.linalg.solve(f.T @ f + model.settings.ridge * np.eye(f.shape[1]), f.T @ y)
+        assert held_out.margin[row] == pytest.approx(scores[own][0] - scores[~own].max(), abs=1e-7)
+        squares.append(((scores - own) ** 2).sum())
+    error = leave_one_out_error(features @ features.T, targets, model.settings.ridge)
+    assert error == pytest.approx(np.mean(squares))
+
+
+def test_suspects_are_the_flipped_labels():
+    rows, labels = blobs(300)
+    labels[[3, 30, 90]] = "b"
+    assert set(fitted(rows, labels).leave_one_out().suspects(20).ids) == {3, 30, 90}
+
+
+def test_probabilities_match_how_often_the_answer_is_right():
+    ledger, (rows, labels) = fitted(*blobs(900, distance=1.5)), blobs(3000, seed=1, distance=1.5)
+    confidence = ledger.snapshot().probabilities(rows).max(1)
+    assert confidence.mean() == pytest.approx(np.mean(answers(ledger, rows) == labels), abs=0.04)
+
+
+def test_unfamiliar_rows_are_rejected_and_about_the_stated_share_of_others():
+    model, (rows, _) = fitted(*blobs(900)).snapshot(), blobs(1500, seed=1)
+    assert 1 - model.familiar(rows, 0.1).mean() == pytest.approx(0.1, abs=0.04)
+    assert not model.familiar(Rows(numbers=[[0, 0, 0, 9], [500, 0, 0, 0], [1e300, 0, 0, 0]]), 0.05).any()
+
+
+@pytest.mark.parametrize("at_once", [7, 1000])
+def test_neighbours_are_the_nearest_stored_samples(monkeypatch, at_once):
+    monkeypatch.setattr(_snapshot, "MOST_LANDMARKS", at_once)
+    ledger, queries = fitted(*blobs(50)), blobs(5, seed=1)[0]
+    ledger.learn(*blobs(3, seed=2), ids=[0, 1, 2])
+    model = ledger.snapshot()
+    points = model.settings.inputs.points
+    literal = np.linalg.norm(points(queries)[:, None] - points(model.rows()), axis=2)
+    positions, distances = model.neighbours(queries, 4)
+    np.testing.assert_array_equal(positions, literal.argsort(1)[:, :4])
+    np.testing.assert_allclose(distances, np.sort(literal)[:, :4], atol=1e-4)
+
+
+def test_units_offsets_outliers_and_useless_columns_do_not_matter():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(700, 40))
+    labels = x[:, 0] + x[:, 1] > 0
+    x *= np.geomspace(1e-6, 1e6, 40)
+    x[:, 1] += 1e-3
+    x[5, 0] = 1e25
+    for rows in (Rows.of_array(x), Rows(numbers=x)):
+        assert np.mean(answers(fitted(rows[:500], labels[:500]), rows[500:]) == labels[500:]) > 0.9
+
+
+@pytest.mark.parametrize("news", [{"categories": [["new"]] * 8}, {"numbers": [[0.001]] * 8}], ids=str)
+def test_a_new_category_or_a_column_that_begins_to_vary_counts_at_once(news):
+    def rows(count, numbers=None, categories=None):
+        vectors = np.random.default_rng(count).normal(size=(count, 2))
+        return Rows([vectors], numbers or [[0.0]] * count, categories or [["old"]] * count)
+
+    ledger = fitted(rows(200), ["usual"] * 200, revisions="off")
+    ledger.learn(rows(8, **news), ["special"] * 8)
+    assert set(answers(ledger, rows(8, **news))) == {"special"}
+
+
+def test_a_forgotten_sample_is_nowhere_in_the_saved_state():
+    numbers = np.random.default_rng(0).normal(size=(40, 1))
+    ledger = fitted(Rows(numbers=numbers, categories=[["x"], ["y"]] * 20), ["a", "b"] * 20)
+    for value in (1234.5, 6789.5):  # the second versions replace the first
+        rows = Rows(numbers=[[value]] * 2, categories=[["secret town"]] * 2, notes=["secret note"] * 2)
+        ledger.learn(rows, ["secret label"] * 2, ids=["secret 1", "secret 2"])
+    ledger.relabel(["secret 1"], ["secret name"])
+    ledger.rename("secret label", "secret alias")
+    assert "secret town" in ledger.settings.inputs.vocabularies[0]
+    ledger.forget(["secret 1", "secret 2"])
+    meta, arrays = ledger.state()
+    assert "secret" not in json.dumps(meta) + str(ledger.snapshot().history)
+    assert not any(np.isin([1234.5, 6789.5], array).any() for array in arrays.values())
+    ledger.undo(3)
+    assert len(ledger) == 40
+
+
+def test_memory_size_is_shared_evenly_and_keeps_early_samples_too():
+    ledger = Ledger("off", memory_size=100)
+    ledger.learn(*blobs(10, labels="c"))
+    for seed in range(10):
+        ledger.learn(*blobs(100, seed, labels="aaab"))
+    model = ledger.snapshot()
+    assert np.unique(model.labels, return_counts=True)[1].tolist() == [45, 45, 10]
+    assert set(model.updates) == set(range(1, 12))
+
+
+def test_ids_are_numbers_until_the_user_gives_some_and_text_finds_a_number():
+    ledger = fitted(*blobs(3))
+    assert ledger.learn(*blobs(2), ids=["2", 7.0]).replaced == 1
+    ledger.learn(*blobs(1))
+    assert list(ledger.snapshot().ids) == [0, 1, "2", 7, "auto-5"]
+    assert ("7" in ledger, 8 in ledger) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda ledger: ledger.learn(blobs(3)[0], ["a"]), "3 samples and 1 labels"),
+        (lambda ledger: ledger.learn(blobs(2)[0], ["a", None]), "index 1 is None"),
+        (lambda ledger: ledger.learn(blobs(1)[0], [np.nan]), "index 0 is nan"),
+        (lambda ledger: ledger.learn(*blobs(2), ids=[5, "5"]), "'5' is given 2 times"),
+        (lambda ledger: ledger.learn(*blobs(0)), "no samples"),
+        (lambda ledger: ledger.learn(Rows(numbers=[[1.0]]), ["a"]), "4 numbers, and these have 1"),
+        (lambda ledger: ledger.learn(Rows(numbers=[[np.inf] * 4]), ["a"]), "infinite"),
+        (lambda ledger: ledger.learn(*blobs(80)), "at most 100 samples.*memory_size"),
+        (lambda ledger: ledger.relabel([1, 99], ["a", "a"]), "id 99"),
+        (lambda ledger: ledger.forget("12"), r"such as \['12'\]"),
+        (lambda ledger: ledger.merge(["a", "bb"], "c"), "no label 'bb'. Did you mean b"),
+        (lambda ledger: ledger.rename("a", "b"), "exists"),
+        (lambda ledger: ledger.undo(7), "no update 7"),
+        (lambda ledger: ledger.undo(2), "forget is final"),
+        (lambda ledger: ledger.accept(1), "not waiting"),
+    ],
+)
+def test_a_mistake_is_named_and_changes_nothing(monkeypatch, mistake, message):
+    monkeypatch.setattr(_ledger, "MAX_ROWS", 100)
+    ledger = fitted(*blobs(30))
+    ledger.forget([0])
+    before = ledger.snapshot()
+    with pytest.raises(UserError, match=message):
+        mistake(ledger)
+    assert ledger.snapshot() is before
+
+
+def test_an_interrupted_update_or_solve_leaves_no_damage(monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    ledger, twin, more = fitted(*blobs(60)), fitted(*blobs(60)), blobs(9, seed=1)
+    ledger.snapshot()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Ledger, "_commit", interrupt)
+        ledger.learn(*blobs(9, seed=2, labels="z"))
+    for each in (ledger, twin):
+        each.learn(*more, ids=range(55, 64))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(_head.Head, "_correct", lambda head, *_, **__: interrupt(head.weights.fill(0)))
+        ledger.snapshot()
+    np.testing.assert_allclose(ledger.snapshot().scores(more[0]), twin.snapshot().scores(more[0]), atol=1e-8)
+
+
+def test_snapshots_and_copies_do_not_see_later_updates():
+    ledger, probes = fitted(*blobs(60)), blobs(9, seed=9)[0]
+    model = ledger.snapshot()
+    expected, rows = model.scores(probes), model.rows().numbers
+    others = [ledger.copy(), pickle.loads(pickle.dumps(ledger))]
+    with ThreadPoolExecutor(4) as pool:
+        work = [pool.submit(ledger.learn, *blobs(5, seed, "z")) for seed in range(8)]
+        work += [pool.submit(ledger.forget, [3]), *(pool.submit(ledger.snapshot) for _ in range(4))]
+        seen = [pool.submit(model.scores, probes) for _ in range(8)]
+    assert all(done.exception() is None for done in work) and len(ledger) == 99
+    for scores in seen:
+        np.testing.assert_array_equal(scores.result(), expected)
+    for other in others:
+        other.learn(*blobs(3, seed=1))
+        other.undo()
+        np.testing.assert_allclose(other.snapshot().scores(probes), expected, atol=1e-8)
+    np.testing.assert_array_equal(ledger.snapshot().rows().numbers[:59], np.delete(rows, 3, 0))
+    assert set(ledger.snapshot().labels[59:]) == {"z"}
+
+
+def test_an_emptied_ledger_says_so_and_can_start_again():
+    ledger = fitted(*blobs(9))
+    ledger.undo()
+    ledger = Ledger.from_state(*ledger.state())
+    with pytest.raises(UserError, match="No samples are stored"):
+        ledger.snapshot().scores(blobs(1)[0])
+    ledger.learn(Rows(numbers=[[1.0]]), ["only"])
+    assert ledger.snapshot().probabilities(Rows(numbers=[[5.0]])).tolist() == [[1.0]]
+
+
+def test_a_newer_format_is_refused():
+    meta, arrays = Ledger().state()
+    with pytest.raises(UserError, match=r"format 2.*Upgrade"):
+        Ledger.from_state({**meta, "format": 2}, arrays)
+
+
+def test_the_scorer_gives_the_snapshots_scores():
+    random = np.random.default_rng(0)
+    vectors, numbers = random.normal(size=(80, 6)), random.normal(100, size=(80, 2))
+    vectors[::9], numbers[::7, 0] = np.nan, np.nan
+    cells = random.choice(["", "x", "y"], (80, 2))
+    rows = Rows([vectors[:, :4], vectors[:, 4:]], numbers, cells)
+    model = fitted(rows, random.integers(3, size=80)).snapshot()
+    codes = np.select([cells == "x", cells == "y"], [0, 1], np.nan)
+    scores = Scorer(model)(*(torch.tensor(part, dtype=torch.float32) for part in (vectors, numbers, codes)))
+    np.testing.assert_allclose(scores, model.scores(rows), atol=1e-4)

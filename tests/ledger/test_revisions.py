@@ -1,0 +1,145 @@
+import numpy as np
+import pytest
+
+from cl_lightning import UserError
+from cl_lightning.ledger import Ledger, Rows
+from cl_lightning.ledger._region import _ridge_inverse, held_out
+from cl_lightning.ledger._votes import change_point
+
+WIDTH = 40
+CENTRES = 7 * np.eye(WIDTH)[:8]
+CENTRES[7] = CENTRES[1] + 5 * np.eye(WIDTH)[20]  # like 1, but not the same
+DAY_1 = {0: "pet", 1: "pet", 2: "pet", 3: "car", 4: "car"}
+
+
+def deliver(ledger, labels, count, seed, batch=None, noise=0.0):
+    """Each id starts with the sample's cluster."""
+    random = np.random.default_rng(seed)
+    clusters = random.permutation(np.repeat(list(labels), count))
+    rows = Rows([CENTRES[clusters] + random.normal(size=(len(clusters), WIDTH))])
+    given = np.array([labels[cluster] for cluster in clusters], object)
+    given = np.where(random.random(len(given)) < noise, random.permutation(given), given)
+    ids = np.array([f"{cluster}-{seed}-{place}" for place, cluster in enumerate(clusters)])
+    for part in np.split(np.arange(len(ids)), range(batch or len(ids), len(ids), batch or 1)):
+        update = ledger.learn(rows[part], given[part], ids[part])
+    return update
+
+
+def after_day_1(count=80, noise=0.0, **options):
+    ledger = Ledger(**options)
+    deliver(ledger, DAY_1, count, seed=0, noise=noise)
+    return ledger
+
+
+def answers(ledger, clusters=range(5)):
+    model = ledger.snapshot()
+    return [model.classes[column] for column in model.scores(Rows([CENTRES[list(clusters)]])).argmax(1)]
+
+
+def moved_clusters(revision):
+    return np.bincount([int(one[0]) for one in revision.ids], minlength=8)
+
+
+@pytest.mark.parametrize("batch", [None, 10, 1])
+@pytest.mark.parametrize("label", ["dog", "car"], ids=["split", "move"])
+def test_finds_the_same_revision_however_the_samples_are_batched(label, batch):
+    ledger = after_day_1()
+    deliver(ledger, {**DAY_1, 1: label}, 20, seed=1, batch=batch)
+    (revision,) = ledger.found_revisions()
+    assert (revision.old_label, revision.new_label, revision.status) == ("pet", label, "applied")
+    assert moved_clusters(revision)[1] >= 78 and len(revision.ids) <= 82
+    assert answers(ledger) == ["pet", label, "pet", "car", "car"]
+
+
+def test_finds_a_revision_that_arrives_with_a_new_subclass():
+    ledger = after_day_1()
+    deliver(ledger, {1: "dog", 7: "dog"}, 100, seed=1)
+    (revision,) = ledger.found_revisions()
+    assert moved_clusters(revision)[1] >= 76 and len(revision.ids) <= 82
+
+
+def test_finds_a_small_and_a_large_region_in_a_large_label():
+    for sizes in ({0: 2000, 1: 60}, {0: 1500, 1: 1500}):
+        ledger = Ledger("off")
+        for cluster, count in sizes.items():
+            deliver(ledger, {cluster: "pet"}, count, seed=cluster)
+        ledger.revisions = "apply"
+        deliver(ledger, {1: "dog"}, 40, seed=2)
+        (revision,) = ledger.found_revisions()
+        assert moved_clusters(revision)[:2] == pytest.approx([0, sizes[1]], abs=0.05 * sizes[1])
+
+
+def test_follows_a_subclass_there_and_back_and_a_whole_label():
+    ledger = after_day_1()
+    for seed, (change, expected) in enumerate([({1: "car"}, "car"), ({1: "pet"}, "pet")], start=1):
+        deliver(ledger, change, 70, seed, batch=10)
+        assert answers(ledger)[1] == expected
+    deliver(ledger, {3: "vehicle", 4: "vehicle"}, 30, seed=3)
+    assert answers(ledger) == ["pet"] * 3 + ["vehicle"] * 2
+
+
+@pytest.mark.parametrize(
+    ("day_2", "noise"), [(DAY_1, 0.0), (DAY_1, 0.3), ({7: "wolf"}, 0.0), ({5: "tree", 6: "car"}, 0.0)]
+)
+@pytest.mark.parametrize("batch", [None, 5])
+def test_noise_and_new_labels_revise_nothing(day_2, noise, batch):
+    ledger = after_day_1(noise=noise)
+    deliver(ledger, day_2, 40, seed=1, batch=batch, noise=noise)
+    assert [revision for revision in ledger.found_revisions() if revision.status == "applied"] == []
+
+
+def test_undoing_the_evidence_takes_the_revision_back_even_after_later_updates():
+    ledger = after_day_1()
+    update = deliver(ledger, {1: "dog"}, 30, seed=1)
+    assert (update.revisions, update.new_labels, update.relabelled >= 78) == ((1,), ("dog",), True)
+    ledger.merge(["dog", "car"], into="other")
+    undone = ledger.undo(update.number)
+    assert (undone.revisions, undone.removed, undone.relabelled) == ((1,), 30, update.relabelled)
+    assert ledger.found_revisions()[0].status == "undone"
+    assert answers(ledger) == ["pet"] * 3 + ["other"] * 2
+
+
+def test_a_proposal_waits_and_falls_with_its_evidence():
+    ledger = after_day_1(revisions="propose")
+    assert deliver(ledger, {1: "dog"}, 15, seed=1).relabelled == 0
+    deliver(ledger, {1: "dog"}, 5, seed=2)
+    assert [revision.status for revision in ledger.found_revisions()] == ["proposed"]
+    assert ledger.accept(1).relabelled >= 78
+    assert answers(ledger)[1] == "dog"
+    with pytest.raises(UserError, match="Revision 1 is not waiting"):
+        ledger.accept(1)
+    ledger.undo(2)
+    assert answers(ledger)[1] == "pet"
+
+
+def test_labels_set_by_hand_neither_hide_a_revision_nor_yield_to_older_evidence():
+    ledger = after_day_1()
+    dogs = [one for one in ledger.ids_of("pet") if one[0] == "1"]
+    ledger.relabel(dogs[:5], ["dog"] * 5)
+    deliver(ledger, {1: "dog"}, 15, seed=1)
+    assert len(set(dogs) & set(ledger.ids_of("dog"))) >= 78
+    ledger.relabel(dogs[-1:], ["pet"])
+    deliver(ledger, {1: "dog"}, 40, seed=2)
+    assert dogs[-1] in ledger.ids_of("pet")
+
+
+def test_a_small_memory_still_follows_a_revision():
+    ledger = after_day_1(memory_size=200)
+    deliver(ledger, {1: "car"}, 60, seed=1, batch=10)
+    assert (len(ledger), answers(ledger)[1]) == (200, "car")
+
+
+def test_the_change_point_is_where_conflicts_begin():
+    updates, conflicts = np.arange(200), np.arange(200) % 25 == 0
+    assert change_point(conflicts, updates) is None
+    assert change_point(conflicts | (updates >= 190), updates) == 190
+    assert change_point(conflicts | (updates < 50), updates) is None
+
+
+def test_held_out_predictions_are_those_of_a_fit_without_the_point():
+    random = np.random.default_rng(0)
+    points, targets = random.normal(size=(12, 3)), random.normal(size=12)
+    distances = ((points[:, None] - points) ** 2).sum(2)
+    kernel = np.exp(-distances / distances.mean())
+    literal = kernel[0, 1:] @ np.linalg.solve(kernel[1:, 1:] + 0.3 * np.eye(11), targets[1:])
+    assert (held_out(_ridge_inverse(distances, 1.0, 0.3)) @ targets)[0] == pytest.approx(literal, abs=1e-5)
