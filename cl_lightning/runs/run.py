@@ -17,6 +17,7 @@ from cl_lightning.reporting.changes import what_changed
 from cl_lightning.reporting.summary import summarise
 from cl_lightning.runs._gate import check_gate, why_failed, why_incomplete
 from cl_lightning.runs._output import onnx_path, output_file
+from cl_lightning.runtime.console import bars_hidden
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,9 +28,9 @@ _Path = str | os.PathLike[str]
 
 
 @contextmanager
-def _keeping_warning_filters() -> Iterator[None]:
-    """Some libraries that are imported on the way add filters of their own."""
-    with warnings.catch_warnings():
+def _undisturbed() -> Iterator[None]:
+    """Show no progress bar, and undo the warning filters that some libraries add when they are imported."""
+    with warnings.catch_warnings(), bars_hidden():
         yield
 
 
@@ -67,11 +68,12 @@ class Run(os.PathLike[str]):
             config_dir: A folder with YAML files of your own, as for `--config-dir`.
         """
         try:
-            with _keeping_warning_filters():
+            with _undisturbed():
                 config = compose(settings, config_dir)
                 if not any("enable_progress_bar=" in setting for setting in settings):
                     config["trainer"]["enable_progress_bar"] = False
-                return cls._from_config(config)
+                with bars_hidden(not config["trainer"]["enable_progress_bar"]):
+                    return cls._from_config(config)
         except SystemExit as stop:  # which is how both our checkpointer and Lightning end at Ctrl-C
             if stop.code == 128 + signal.SIGINT or isinstance(stop.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt(getattr(stop, "advice", "")) from None
@@ -101,7 +103,7 @@ class Run(os.PathLike[str]):
         return self._folder.read_results()
 
     @property
-    @_keeping_warning_filters()
+    @_undisturbed()
     def history(self) -> "pd.DataFrame":
         """The contents of `metrics.csv`: one row for each evaluation."""
         import pandas as pd
@@ -116,7 +118,7 @@ class Run(os.PathLike[str]):
         return self._folder.read_events()
 
     @property
-    @_keeping_warning_filters()
+    @_undisturbed()
     def learner(self) -> "Learner":
         """The learner in the latest checkpoint. Changing it changes neither the folder nor `predict`."""
         return self._cached("learner")
@@ -129,7 +131,7 @@ class Run(os.PathLike[str]):
         renamed = list(pairs.items()) if isinstance(pairs, dict) else pairs
         return what_changed({"since": config["init_from"], "renamed": renamed, "removed": config["remove"]})
 
-    @_keeping_warning_filters()
+    @_undisturbed()
     def evaluate(
         self,
         data: Any = None,
@@ -171,7 +173,7 @@ class Run(os.PathLike[str]):
         bad, options = BadSamples(skip_bad, "--skip-bad"), _table_options(decimal, encoding, header)
         return score_on(self._cached("predict"), source, label_column, bad, **options)
 
-    @_keeping_warning_filters()
+    @_undisturbed()
     def predict(
         self,
         data: Any,
@@ -202,7 +204,7 @@ class Run(os.PathLike[str]):
         numbers = [name for name in names if name == "row" or name.startswith("score")]
         return frame.astype({name: int if name == "row" else float for name in numbers})
 
-    @_keeping_warning_filters()
+    @_undisturbed()
     def export(self, file: _Path, *, unknown: float | None = None, keep_text: Sequence[str] = ()) -> Path:
         """Write the learner as an ONNX model, with its preprocessing and labels. Returns the file.
 

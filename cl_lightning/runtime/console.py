@@ -1,13 +1,26 @@
 """A progress bar that suits both a terminal and a log file."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from tqdm import tqdm
 
 _TERMINAL_SECONDS = 0.2
 _LOG_SECONDS = 15.0
+_hidden = ContextVar("hidden", default=False)
+
+
+@contextmanager
+def bars_hidden(hidden: bool = True) -> Iterator[None]:
+    """Within the block, no bar is shown, however deep in the readers or a learner it is made."""
+    token = _hidden.set(hidden)
+    try:
+        yield
+    finally:
+        _hidden.reset(token)
 
 
 class Bar(tqdm):
@@ -19,6 +32,8 @@ class Bar(tqdm):
         options = {"smoothing": 0, "miniters": 1, "mininterval": _TERMINAL_SECONDS, **options}
         if self._in_log:
             options |= {"mininterval": _LOG_SECONDS, "ncols": 0}
+        if _hidden.get():
+            options["disable"] = True
         super().__init__(items, dynamic_ncols=not self._in_log, **options)
 
     def display(self, msg: str | None = None, pos: int | None = None) -> Any:

@@ -15,6 +15,7 @@ import pytest
 from pytorch_lightning import Callback
 
 from cl_lightning import Run, UserError, report
+from cl_lightning.runtime.console import Bar
 from cl_lightning.testing import assert_same_state
 from own_files import predicted, write_clusters, write_digits
 from support import ROOT
@@ -160,6 +161,19 @@ assert logging.getLogger("pytorch_lightning").level == logging.INFO
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+class SlowSetUp(Callback):
+    def setup(self, trainer, learner, stage):
+        list(Bar(range(2), desc="Encoding"))  # as the reader of a column of texts does
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_a_progress_bar_is_shown_only_if_it_is_asked_for(capsys, asked):
+    bar = ["trainer.enable_progress_bar=true"] * asked
+    Run.train(*SMALL, "trainer.max_steps=1", f"+trainer.callbacks=[{{_target_:{__name__}.SlowSetUp}}]", *bar)
+    printed = capsys.readouterr().err
+    assert "Encoding" in printed if asked else printed == ""
 
 
 def test_the_users_callbacks_and_loggers_are_added_to_ours():
