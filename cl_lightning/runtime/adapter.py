@@ -18,6 +18,7 @@ from cl_lightning.runtime.checkpoints import AtomicCheckpointIO
 
 _NEEDLESS_WARNINGS = (
     r"`isinstance\(treespec, LeafSpec\)` is deprecated",  # Lightning 2.6 trips it with any data at all
+    r"You passed in a `val_dataloader` but have no `validation_step`",  # every scenario has one
     r"The number of training batches \(\d+\) is smaller than the logging interval",
     r"Using ModelCheckpoint with manual optimization and every_n_train_steps",
     r"Detected call of `lr_scheduler.step\(\)` before",  # the fused step bypasses `optimizer.step`
@@ -51,6 +52,8 @@ class StreamAdapter(Callback):
             changes.set_epochs(1)  # which gives `configure_optimizers` a true `estimated_stepping_batches`
         if self._learner is not None:
             changes.set(trainer, "gradient_clip_val", None)  # until Lightning is past refusing it
+        for message in _NEEDLESS_WARNINGS:
+            changes.ignore_warning(message)
 
     @classmethod
     def attach(cls, trainer: Any) -> None:
@@ -63,8 +66,6 @@ class StreamAdapter(Callback):
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         changes = self._changes
-        for message in _NEEDLESS_WARNINGS:
-            changes.ignore_warning(message)
         if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO and _is_learner(pl_module):
             changes.set(trainer.strategy, "checkpoint_io", AtomicCheckpointIO())
         if self._fitting and lightning.asks_for_validation(trainer):

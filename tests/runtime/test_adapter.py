@@ -144,6 +144,9 @@ def test_model_checkpoint_keeps_the_best_evaluation_and_test_scores_it(tmp_path)
     assert learner.steps_seen == top["step"]
     assert tested["test/accuracy"] == pytest.approx(Evaluator().evaluate(learner, scenario)["accuracy"])
     assert evaluator.results() == results
+    trainer.save_checkpoint(tmp_path / "earlier weights.ckpt")
+    with pytest.raises(UserError, match="no place in a stream"):
+        fit(Finetune(lr=0.5, **SMALL), stream(), ckpt_path=tmp_path / "earlier weights.ckpt")
 
 
 @pytest.mark.parametrize("by_lightning", [False, True])
@@ -289,6 +292,38 @@ def test_one_cycle_clipping_and_validation_resume_from_every_step(tmp_path, on_v
         resumed, later = run(ckpt_path=tmp_path / f"step={step}.ckpt")
         assert_same_state(resumed, unbroken)
         assert later == {key: value for key, value in validated.items() if key >= step}
+
+
+def test_a_run_with_validation_resumes_from_wherever_max_steps_stopped_it(tmp_path):
+    def run(**options):
+        logger, learner = Recorder(), CoPE(scheduler="one_cycle", **SMALL)
+        options |= {"gradient_clip_val": 0.1, "val_check_interval": 2, "logger": logger}
+        fit(learner, stream(validation=0.25), Checkpointer(tmp_path), **options)
+        return learner, logger.series("validation/accuracy")
+
+    unbroken, validated = run()
+    for step in range(1, 6):
+        earlier = run(max_steps=step)[1]
+        resumed, later = run(ckpt_path=tmp_path / "last.ckpt")
+        assert_same_state(resumed, unbroken)
+        assert earlier | later == validated
+
+
+def test_any_lightning_module_can_take_one_pass_over_a_scenario():
+    class Plain(LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.Linear(6, 1)
+
+        def training_step(self, batch, batch_idx):
+            return self.layer(batch[0]).sum()
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), lr=0.1)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        assert fit(Plain(), stream(), accumulate_grad_batches=2).trainer.global_step == 4
 
 
 @pytest.mark.parametrize("paradigm", ["class", "task"])

@@ -21,6 +21,13 @@ def test_two_ranks_are_identical_and_equal_one_process(ranks, case):
     assert ranks[0][case]["results"] == ranks[1][case]["results"] == alone["results"]
 
 
+def test_clipping_a_scheduler_early_stopping_and_test_work_on_two_ranks(ranks):
+    alone = two_ranks.with_lightnings_features()
+    assert alone[0]["_extra_state"]["seen"]["steps"] == 6
+    for rank in ranks:
+        assert_same_state(rank["features"], alone, tolerance=1e-9)
+
+
 def test_the_forward_pass_is_sharded_where_that_is_exact(ranks):
     assert ranks[1]["late class"]["rows"] == [5, 5, 5, 5, 1, 1]
     assert ranks[1]["batch norm"]["rows"] == ranks[1]["dropout"]["rows"] == [10, 20, 2]

@@ -6,6 +6,7 @@ import sys
 
 import torch
 from pytorch_lightning import Callback
+from pytorch_lightning.callbacks import EarlyStopping
 from torch import nn
 
 from cl_lightning import UserError
@@ -65,10 +66,19 @@ def run_case(name, *callbacks, **options):
     return {"state": learner.state_dict(), "results": evaluator.results(), "rows": counter.rows}
 
 
+def with_lightnings_features(**options):
+    scenario = SplitScenario(samples_per_task=40, class_order=[0, 1, 2, 3], validation=0.2)
+    learner = CoPE(hidden_sizes=[8], optimizer_momentum=0.9, scheduler="one_cycle")
+    stop = EarlyStopping("validation/accuracy", mode="max", min_delta=2, patience=2)
+    fit(learner, scenario, stop, gradient_clip_val=0.1, val_check_interval=2, precision="64-true", **options)
+    return learner.state_dict(), learner.trainer.test(learner, scenario, verbose=False)
+
+
 if __name__ == "__main__":
     folder, rank = sys.argv[1], int(os.environ["LOCAL_RANK"])
     ddp = {"devices": 2, "strategy": "ddp"}
     found = {name: run_case(name, **ddp) for name in CASES}
+    found["features"] = with_lightnings_features(**ddp)
     try:
         run_case("cope", Checkpointer(folder), SignalRankOne(), **ddp)
     except Interrupted:

@@ -146,6 +146,8 @@ class Persistent(LightningModule):
             self._check_resumable(header)
             trainer.datamodule.load_stream_state(header["stream"])
             self.stream_position = trainer.datamodule.position
+        else:
+            self.stream_position = Position()  # these weights are not those at the scenario's position
         self.stopwatch = Stopwatch(*header["train_seconds"])
 
     def _stream_state(self) -> dict[str, Any] | None:

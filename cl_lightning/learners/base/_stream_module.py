@@ -191,18 +191,6 @@ class StreamModule(ManualModule):
             torch.set_rng_state(self._random_state)
         self._losses.check()
 
-    # Lightning would note and restore the modes without the lock, while another thread may be predicting.
-
-    def on_validation_model_eval(self) -> None:
-        with LOCK:
-            self._were_training = [module for module in self.modules() if module.training]
-            self.eval()
-
-    def on_validation_model_train(self) -> None:
-        with LOCK:
-            for module in vars(self).pop("_were_training"):
-                module.training = True
-
     def state_dict(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         with LOCK:
             self.settle()

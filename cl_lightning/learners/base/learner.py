@@ -15,6 +15,7 @@ from torch import Tensor
 from cl_lightning.contract import InputSpec, Label, as_inputs, as_label
 from cl_lightning.data.table import as_encoded, check_extends, read_frame
 from cl_lightning.errors import UserError, check_number
+from cl_lightning.learners.base._other_loops import OtherLoops
 from cl_lightning.learners.base._persistence import Persistent
 from cl_lightning.learners.base._stream_module import StreamModule
 from cl_lightning.learners.base._vocabulary import Vocabulary
@@ -68,7 +69,7 @@ def _between_steps(method: _Method) -> _Method:
     return cast(_Method, locked)
 
 
-class Learner(Persistent, StreamModule):
+class Learner(Persistent, StreamModule, OtherLoops):
     """A classifier that learns from a stream. Subclasses write `learn` and `forward`.
 
     Inside a learner, `x` is always as the data gave it (`self.preprocess(x)` makes floats of it) and `y`
@@ -225,32 +226,6 @@ class Learner(Persistent, StreamModule):
         trainer = trainer_of(self)
         shown = trainer is not None and getattr(trainer.progress_bar_callback, "is_enabled", False)
         return Bar(items, desc=activity, total=total, unit="step", delay=1, leave=False, disable=not shown)
-
-    # Lightning's other loops. A batch is `(x, labels)`, from a scenario or from a DataLoader.
-
-    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
-        self._log_accuracy("validation", *batch)
-
-    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
-        self._log_accuracy("test", *batch)
-
-    def predict_step(self, batch: Any, *_: Any) -> list[Label | None]:
-        has_labels = isinstance(batch, list | tuple) and not isinstance(batch[0], str)
-        return self._predict_among(*batch) if has_labels else self.predict(batch)
-
-    def _log_accuracy(self, split: str, x: Any, labels: Any, *more: Any) -> None:
-        answers = self._predict_among(x, labels, *more)
-        right = sum(answer == as_label(label) for answer, label in zip(answers, labels, strict=True))
-        self.log(f"{split}/accuracy", right / len(answers), batch_size=len(answers), sync_dist=True)
-
-    def _predict_among(self, x: Any, labels: Any = None, rivals: Any = None, *_: Any) -> list[Label | None]:
-        """Under the paradigm "task", a scenario adds the set of labels that compete for each sample."""
-        if not (isinstance(rivals, list) and any(isinstance(each, frozenset) for each in rivals)):
-            return self.predict(x)
-        scores, classes = self.scores(x), self.classes
-        barred = [[bool(own) and label not in own for label in classes] for own in rivals]
-        scores = scores.masked_fill(torch.tensor(barred, dtype=torch.bool, device=scores.device), -torch.inf)
-        return [[*classes, None][column] for column in self.choose(scores).tolist()]
 
     # How StreamModule drives the above.
 
