@@ -55,7 +55,10 @@ class TableOptions:
 def read_table(
     path: Path, options: TableOptions, earlier: Mapping[str, Any], bad: BadSamples, for_testing: bool = False
 ) -> Intake:
-    """Check, encode and hash every row. `earlier` is the schema to keep to, or empty for a first file."""
+    """Check, encode and hash every row. `earlier` is the schema to keep to, or empty for a first file.
+
+    A table `for_testing` is encoded as one to predict would be: it adds no categories and sets no limits.
+    """
     table = open_table(
         path, _hints(earlier, label=options.label, header=options.header, encoding=options.encoding)
     )
@@ -68,7 +71,7 @@ def read_table(
         check_label_count(len({cell.strip() for cell in cells} - {""}), options.max_labels, label_column)
     schema = _choose_columns(table, options, earlier, set(places.values()))
     parser = ColumnParser(table, schema["columns"], options.decimal, options.date_order, earlier)
-    encoder = RowEncoder(parser, learn=True)
+    encoder = RowEncoder(parser, learn=not for_testing)
     inputs, labels, tasks = SpooledRows(encoder.width), _Names(), _Names()
     hashes, times = array("Q"), array("q")
     # A text model's last digits depend on the processor, and a run must resume on another.

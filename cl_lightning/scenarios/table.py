@@ -99,8 +99,7 @@ class TableScenario(OwnDataScenario):
         test = read_table(
             self.test, replace(options, **unordered), {**data.schema, **unordered}, bad, for_testing=True
         )
-        learned = {key: test.schema[key] for key in ("columns", "ignored")}
-        return data, replace(test, schema={**data.schema, **learned})
+        return data, replace(test, schema={**data.schema, "ignored": test.schema["ignored"]})
 
 
 def table_schema_of(inputs: InputSpec) -> Mapping[str, Any]:

@@ -140,6 +140,13 @@ def test_categories_that_look_alike_are_named(tmp_path):
         scenario_of(tmp_path, "x,label\nRED.,a\n", first)
 
 
+def test_test_data_add_nothing_to_the_schema(tmp_path):
+    (tmp_path / "test.csv").write_text("x,label\npink,a\n")
+    with pytest.warns(DataWarning, match="never learned, such as 'pink'"):
+        scenario = scenario_of(tmp_path, "x,label\nred,a\nblue,b\n", test=tmp_path / "test.csv")
+    assert scenario.inputs.schema["columns"][0]["categories"] == ["red", "blue"]
+
+
 def test_an_id_plays_no_part_and_later_files_need_not_have_it(tmp_path):
     frame = pd.DataFrame({"Id": range(120), "x": NOISE, "label": LABELS})
     with pytest.warns(DataWarning, match="not used: 'Id'"):

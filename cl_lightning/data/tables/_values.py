@@ -139,9 +139,8 @@ class ColumnParser:
         return vectors
 
     def _noting_unread(self, column: Column, cells: Sequence[str], values: np.ndarray) -> np.ndarray:
-        if unread := [
-            cells[row] for row in np.flatnonzero(np.isnan(values)) if not _cells.is_missing(cells[row])
-        ]:
+        gaps = np.flatnonzero(np.isnan(values)).tolist()
+        if unread := [cells[row] for row in gaps if not _cells.is_missing(cells[row])]:
             count, example = self._unread.get(column["name"], (0, unread[0].strip()[:60]))
             self._unread[column["name"]] = count + len(unread), example
         return values

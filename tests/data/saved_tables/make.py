@@ -34,5 +34,6 @@ if __name__ == "__main__":
     main([*data, *learner, "trainer=cpu", "trainer.max_steps=3", "threads=1", "output_dir=run"])
     main(["predict", "run", "table.csv", "--output", "answers.csv"])
     shutil.rmtree("run/plots", ignore_errors=True)
+    Path("run/.lock").unlink(missing_ok=True)
     for file in (Path("run/config.yaml"), Path("run/results.json")):
         file.write_text(file.read_text().replace(os.getcwd() + os.sep, ""))
