@@ -86,6 +86,10 @@ def infer_kinds(table: TableFile, places: Sequence[int], declared: Mapping[int, 
         for place, column in zip(places, columns, strict=True):
             if column["kind"] == "id":
                 column["kind"] = "number" if all(map(_cells.is_number, cells[place])) else "text"
+                warn(
+                    f"The column {column['name']!r} of {table.path} looks like ids or file names, and is "
+                    "learned as there is nothing else. To learn the images that it lists, give their folder."
+                )
     if ids := [column["name"] for column in columns if column["kind"] == "id"]:
         warn(
             f"These columns of {table.path} look like ids or row numbers, and are not used: "

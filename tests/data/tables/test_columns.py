@@ -67,6 +67,11 @@ def test_a_column_is_of_the_kind_that_a_person_would_say(name, cells, kind):
     assert columns_of(cells, name)[1][0]["kind"] == kind
 
 
+def test_ids_alone_are_learned_with_a_warning():
+    with pytest.warns(DataWarning, match="ids or file names, and is learned"):
+        assert infer_columns(pd.DataFrame({"file": [f"images/{n}.png" for n in N]}))[0]["kind"] == "text"
+
+
 def test_the_user_has_the_last_word_on_a_kind():
     kinds = {"numeric": "number", "categorical": "category", "text": "text", "ignore": "id"}
     assert {key: columns_of(list(N), "id", **{key: ["ID"]})[1][0]["kind"] for key in kinds} == kinds
