@@ -80,7 +80,8 @@ def test_an_export_with_a_fixed_batch_or_other_scores_is_refused(batch, factor, 
         check_export(model, torch.zeros(3, 2), lambda x: factor * x)
 
 
-def test_a_table_is_exported_with_its_scaling_and_its_categories(cli):
+@pytest.mark.parametrize("learner", [[], ["learner=ledger"]], ids=["default", "ledger"])
+def test_a_table_is_exported_with_its_scaling_and_its_categories(cli, learner):
     sizes = torch.randn(120, generator=torch.Generator().manual_seed(0)) * 50 + 1000
     kinds = ["red", "grün", ""] * 40
     rows = [
@@ -88,7 +89,7 @@ def test_a_table_is_exported_with_its_scaling_and_its_categories(cli):
     ]
     Path("data.csv").write_text("colour,size,label\n" + "".join(rows), encoding="utf-8")
     Path("new.csv").write_text("size,colour\n900,red\n1100,grün\n,red\n1090,\n910,mauve\n", encoding="utf-8")
-    train(cli, "run", "scenario=table", "scenario.path=data.csv")
+    train(cli, "run", "scenario=table", "scenario.path=data.csv", *learner)
     assert "must end in .onnx" in cli("export", "run", "run/last.ckpt").err
     assert cli("export", "run", "model.onnx").code == 0
     session, ours = session_of("model.onnx"), predicted(cli, "run", "new.csv")

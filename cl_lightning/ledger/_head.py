@@ -38,6 +38,7 @@ class Head:
 
     def copy(self) -> "Head":
         twin = copy.copy(self)
+        twin.weights = self.weights.copy()
         twin._corrections = np.empty_like(self._corrections)
         twin._corrections[: len(self._signs)] = self._corrections[: len(self._signs)]
         return twin
@@ -51,7 +52,8 @@ class Head:
         if room < 0 or (self.gram is not None and self._factor is None):
             self.rebase(store)
             return
-        self.weights = _widened(self.weights, len(store.counts))
+        if self.weights.shape[1] < len(store.counts):
+            self.weights = _widened(self.weights, len(store.counts))
         self._correct(self.store, changes.removed, sign=-1)
         if len(changes.relabelled):
             moved = self._moved_sums(store, changes, self.weights.shape[1])

@@ -271,7 +271,9 @@ class Ledger:
     def _by_class(self, columns: np.ndarray) -> np.ndarray:
         """From a column for each label code to the scaled columns of the labels that have rows."""
         counts = self._state.store.counts
-        return columns[:, np.flatnonzero(counts)] * label_boost(counts[counts > 0])
+        if np.count_nonzero(counts) < columns.shape[1]:
+            columns = columns.take(np.flatnonzero(counts), axis=1)
+        return columns * label_boost(counts[counts > 0])
 
     def _held_out(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The leave-one-out scores of these rows, and the column of each one's own label."""

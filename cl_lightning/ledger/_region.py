@@ -74,8 +74,10 @@ def revised_region(old: np.ndarray, fresh: np.ndarray, contrary: np.ndarray) -> 
     return None
 
 
-def separability(distances: np.ndarray, fresh: np.ndarray) -> tuple[float, float]:
+def separability(points: np.ndarray, fresh: np.ndarray) -> tuple[float, float]:
     """The AUC of telling the points marked `fresh` from the others, each held out, and its standard error."""
+    points = points - points.mean(0)  # or rounding would swamp the distances within a tight cluster
+    distances = squared_distances(points, points)
     target = (fresh - fresh.mean()).astype(np.float32)
     scores = held_out(_ridge_inverse(distances, scale=1.0, ridge=1.0)) @ target
     margins = scores[fresh, None] - scores[~fresh]
@@ -101,9 +103,9 @@ class _Pool:
         # since in few dimensions that would put distinct clusters on top of each other.
         main = self._points @ _principal_axes(self._points)
         main /= np.sqrt(squared_norms(main) + 0.25 * squared_norms(main).mean() + 1e-20)[:, None]
-        self.distances = squared_distances(main, main)
-        self.links = _random_walk(self.distances)
-        both = sum(part / (part.mean() or 1.0) for part in (self.distances, self._full_distances))
+        self._main, self._distances = main, squared_distances(main, main)
+        self.links = _random_walk(self._distances)
+        both = sum(part / (part.mean() or 1.0) for part in (self._distances, self._full_distances))
         of_old = np.clip(8 / len(fresh), 0.15, 0.8)  # few fresh points must each reach further
         self._smoothing = held_out(_ridge_inverse(both, scale=0.8, ridge=self._ridges(of_old)))
 
@@ -142,14 +144,14 @@ class _Pool:
         ):
             return False
         contested = inside & ~self.contrary
-        apart, error = separability(self.distances[np.ix_(contested, contested)], self.fresh[contested])
+        apart, error = separability(self._main[contested], self.fresh[contested])
         if (
             stale > _NEARLY_ALL * self.old.sum()
         ):  # with little outside, only the second condition says anything
             return evidence >= _LEAST_FOR_WHOLE and apart + error <= _MOST_SEPARABILITY
         if apart - error > _MOST_SEPARABILITY:
             return False
-        smoothing = held_out(_ridge_inverse(self.distances, scale=0.5, ridge=0.1))
+        smoothing = held_out(_ridge_inverse(self._distances, scale=0.5, ridge=0.1))
         blur = _held_out_error(smoothing, inside.astype(np.float32)) / (len(inside) * inside.var())
         # A few old rows at a new label's edge can pass for a region, so a small one must be sharper.
         return bool(blur <= limits.most_blur * stale / (stale + 15))

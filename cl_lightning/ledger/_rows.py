@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cl_lightning.errors import UserError
+from cl_lightning.ledger._arrays import objects
 
 _MAX_WIDTH = 20_000
 _NARROWEST_BLOCK = 32
@@ -125,4 +126,5 @@ def _text(values: Any, missing: str | None) -> np.ndarray:
     def text(value: Any) -> str | None:
         return missing if value is None or value != value else str(value)
 
-    return np.frompyfunc(text, 1, 1)(np.asarray(values, dtype=object))
+    cells = np.asarray(values, dtype=object)
+    return objects(map(text, cells.ravel())).reshape(cells.shape)

@@ -7,7 +7,7 @@ from cl_lightning.evaluation import Evaluator
 from cl_lightning.learners import LedgerLearner
 from cl_lightning.scenarios import Scenario, TableScenario
 from cl_lightning.testing import assert_same_state, check_learner
-from support import fit
+from support import ROOT, fit
 
 CENTRES = 8 * torch.eye(4)
 
@@ -88,3 +88,11 @@ def test_a_table_with_gaps_dates_and_categories(tmp_path):
     assert_same_state(
         LedgerLearner.load_from_checkpoint(tmp_path / "saved.ckpt").scores(frame), learner.scores(frame)
     )
+
+
+def test_a_checkpoint_of_the_first_format_resumes():
+    """`fit(LedgerLearner(seed=0), split_stream(seed=0), max_steps=37)` wrote it, in mid-revision."""
+    file, learner = ROOT / "tests/fixtures/ledger_learner_1.ckpt", LedgerLearner(seed=0)
+    assert [event["event"] for event in LedgerLearner.load_from_checkpoint(file).events] == ["uncover"]
+    fit(learner, split_stream(seed=0), ckpt_path=file)
+    assert (learner.steps_seen, learner.predict(CENTRES[:3])) == (39, ["pet", "dog", "car"])

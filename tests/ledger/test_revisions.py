@@ -58,6 +58,13 @@ def test_finds_a_revision_that_arrives_with_a_new_subclass():
     assert moved_clusters(revision)[1] >= 76 and len(revision.ids) <= 82
 
 
+def test_finds_a_revision_among_very_tight_clusters():
+    ledger, random = Ledger(), np.random.default_rng(0)
+    for clusters, labels in (([0, 1] * 300, ["pet"] * 600), ([1] * 40, ["dog"] * 40)):
+        ledger.learn(Rows([CENTRES[clusters] + random.normal(0, 1e-4, (len(labels), WIDTH))]), labels)
+    assert ledger.found_revisions()[0].ids == tuple(range(1, 600, 2))
+
+
 def test_finds_a_small_and_a_large_region_in_a_large_label():
     for sizes in ({0: 2000, 1: 60}, {0: 1500, 1: 1500}):
         ledger = Ledger("off")
