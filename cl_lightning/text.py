@@ -59,8 +59,8 @@ class TextEncoder(NamedTuple):
         model = _model(self.name)
         check_fingerprint(self.name, model.fingerprint, self.fingerprint)
         distinct = sorted(rows, key=len, reverse=True)  # texts of like length need little padding
-        bar = Bar(desc="Encoding", total=len(distinct), unit=" texts", disable=not progress, delay=1)
-        with bar:
+        shown: dict[str, Any] = {"disable": not progress, "delay": 1, "leave": False}
+        with Bar(desc="Encoding", total=len(distinct), unit=" texts", **shown) as bar:
             for start in range(0, len(distinct), _BATCH):
                 batch = distinct[start : start + _BATCH]
                 with _lock:

@@ -76,9 +76,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         ledger = self._new_ledger()
         encoding = choose_encoding(X, self.features, self.columns)
         rows = encoding.encode(X, check_flag("progress", self.progress))
-        ledger.learn(rows, as_labels(y, len(rows)), None if ids is None else as_list(ids))
+        update = ledger.learn(rows, as_labels(y, len(rows)), None if ids is None else as_list(ids))
         with self._writer():
-            self._fitted = Fitted.after_update(encoding, ledger)
+            self._fitted = Fitted.after_update(update, encoding, ledger)
         return self
 
     def partial_fit(self, X: Any, y: Any, ids: Any = None, classes: Any = None) -> "Classifier":
@@ -285,6 +285,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         with self._writer():
             state = self._state()
             state.ledger.revisions, state.ledger.memory_size = self.revisions, self.memory_size
-            change(state.ledger)
-            self._fitted = Fitted.after_update(state.encoding, state.ledger, state.times, state.reading)
+            update = change(state.ledger)
+            self._fitted = Fitted.after_update(
+                update, state.encoding, state.ledger, state.times, state.reading
+            )
         return self

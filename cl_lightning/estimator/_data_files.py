@@ -105,7 +105,9 @@ def open_table(
 
 def encode_table(encoding: Encoding, table: Table, options: FileOptions, path: Path) -> Rows:
     if isinstance(encoding, Tables):
-        return encoding.encode(table.cells, True, decimal=options.decimal, keys="--")
+        return encoding.encode(
+            table.cells, True, decimal=options.decimal, date_order=options.date_order, keys="--"
+        )
     names = [name for name in table.cells if name.casefold() == "text"] or list(table.cells)
     if len(names) != 1:
         raise UserError(f"The model learned plain texts. Name the column of {path} that holds them 'text'.")

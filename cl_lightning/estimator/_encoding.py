@@ -97,6 +97,11 @@ class Tables(Encoding):
     def infer(cls, frame: pd.DataFrame, features: Any, **options: Any) -> "Tables":
         """`options` are those of `infer_columns`."""
         columns = infer_columns(frame, **options)
+        first, *others = [column for column in columns if column["kind"] not in ("id", "empty")] or [{}]
+        if not others and first.get("kind") == "category" and not first.get("declared"):
+            cells = parse_columns(frame, [first])[first["name"]]
+            if len(set(cells)) == len(cells):  # categories that never repeat would teach nothing
+                first["kind"] = "text"
         has_text = any(column["kind"] == "text" for column in columns)
         if features != "auto" and not has_text:
             raise UserError(

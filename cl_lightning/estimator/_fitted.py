@@ -10,7 +10,7 @@ import pandas as pd
 
 from cl_lightning.estimator._encoding import Encoding
 from cl_lightning.estimator._labels import sorted_classes
-from cl_lightning.ledger import Ledger, Rows, Snapshot
+from cl_lightning.ledger import Ledger, Rows, Snapshot, Update
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +28,14 @@ class Fitted:
     @classmethod
     def after_update(
         cls,
+        update: Update,
         encoding: Encoding,
         ledger: Ledger,
         times: dict[int, str] | None = None,
         reading: dict[str, Any] | None = None,
     ) -> "Fitted":
         snapshot, times = ledger.snapshot(), {} if times is None else times
-        times[snapshot.history[-1].number] = datetime.now(timezone.utc).isoformat(timespec="seconds")
+        times[update.number] = datetime.now(timezone.utc).isoformat(timespec="seconds")
         return cls(encoding, ledger, snapshot, times, reading or {})
 
     @property

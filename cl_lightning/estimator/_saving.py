@@ -6,6 +6,7 @@ each array, and one rename replaces it, so the folder always opens as it was bef
 
 import json
 import os
+import shutil
 import time
 import zipfile
 import zlib
@@ -13,7 +14,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from cl_lightning.estimator._fitted import Fitted
 from cl_lightning.estimator._names import MODEL_FILE, PAGE_FILE, holds_classifier
 from cl_lightning.estimator._page import PAGE_START, page_of
 from cl_lightning.ledger import LeaveOneOut, Ledger
-from cl_lightning.runtime.files import atomic_file, locked, write_text
+from cl_lightning.runtime.files import atomic_file, locked
 
 FORMAT = 1
 _ABOUT = "cl_lightning_classifier"
@@ -93,15 +94,25 @@ def write_model(
     members: dict[str, Any] = {_ABOUT: np.frombuffer(json.dumps(about).encode(), np.uint8), **arrays}
     answers = leave_one_out(fitted) if page or (folder / PAGE_FILE).exists() else None
     html = None if answers is None else page_of(folder.resolve().name, fitted, answers)
-    with atomic_file(folder / MODEL_FILE) as file:
+    with _keeping_mode(folder, MODEL_FILE) as file:
         np.savez(file, **members)
         # The old page goes first: after a crash, it could otherwise show a sample that is forgotten.
         (folder / PAGE_FILE).unlink(missing_ok=True)
         for abandoned in folder.glob(f".{PAGE_FILE}.*.partial"):
             abandoned.unlink()
     if html is not None:
-        write_text(folder / PAGE_FILE, html)
+        with _keeping_mode(folder, PAGE_FILE) as file:
+            file.write(html.encode())
     return answers
+
+
+@contextmanager
+def _keeping_mode(folder: Path, name: str) -> Iterator[BinaryIO]:
+    """Both files show users' texts, so both get the permissions that the model's file has been given."""
+    with atomic_file(folder / name) as file:
+        if holds_classifier(folder):
+            shutil.copymode(folder / MODEL_FILE, file.name)
+        yield file
 
 
 def leave_one_out(fitted: Fitted) -> LeaveOneOut:

@@ -57,18 +57,22 @@ def learn(
         ledger.revisions, ledger.memory_size = model.revisions, model.memory_size
         samples = read_labelled(data, before, options, model.features)
         _warn_of_repeats(samples, before)
-        ledger.learn(samples.rows, samples.labels, samples.ids, note=data.resolve().name)
+        update = ledger.learn(samples.rows, samples.labels, samples.ids, note=data.resolve().name)
         after = Fitted.after_update(
-            samples.encoding, ledger, before.times if before else None, samples.reading
+            update, samples.encoding, ledger, before.times if before else None, samples.reading
         )
-        lines = list(_report(after, after.snapshot.history[-1], None if dry_run else folder))
+        lines = list(_report(after, update, None if dry_run else folder))
+        if before and (
+            lost := [label for label in before.classes.tolist() if label not in after.snapshot.classes]
+        ):
+            lines.append(f"No sample of {listed(lost)} is left, so the model no longer gives that answer.")
         if before is None:
             lines[1:1] = [f"  {heading}: {line}" for heading, line in samples.encoding.summary().items()]
         if test is not None:
             verdict = judge(before, after, read_labelled(test, after, options, learning=False), max_drop)
             lines.append(verdict.words)
             if verdict.failure:
-                tried = [*_report(after, after.snapshot.history[-1], None), verdict.words]
+                tried = [*_report(after, update, None), verdict.words]
                 raise GateFailed(
                     f"{verdict.failure}. The update was not saved, and {folder} is unchanged.", tried
                 )

@@ -189,6 +189,37 @@ def test_a_file_that_is_sent_twice_without_ids_is_noticed(run):
     assert "20 of the 20 rows look like stored samples" in run("learn", "tuesday.csv", "plain").err
 
 
+def test_a_first_file_of_a_few_short_texts_is_read_as_text(cli):
+    Path("few.csv").write_text("subject,label\nrefunds,money\npasswords,login\n")
+    assert "free text: 'subject'" in cli("learn", "few.csv", "router", "--features", "hashed").out
+    assert Classifier.load("router").predict(["password", "refund"]).tolist() == ["login", "money"]
+
+
+def test_a_later_file_can_name_its_order_of_dates(cli):
+    Path("first.csv").write_text("day,label\n2024-02-01,a\n2024-07-01,b\n")
+    Path("later.csv").write_text("day,label\n03/02/2024,a\n")
+    cli("learn", "first.csv", "model")
+    assert "--date-order" in cli("learn", "later.csv", "model").err
+    assert cli("learn", "later.csv", "model", "--date-order", "day_first").code == 0
+    assert Classifier.load("model").samples_.input.iloc[-1] == "day: 2024-02-03"
+
+
+def test_a_label_that_loses_its_last_sample_is_named_and_fails_the_gate(run):
+    week()["monday"].replace({"intent": {"login": "access"}}).to_csv("again.csv", index=False)
+    assert (
+        "No sample of 'login'"
+        in run("learn", "again.csv", "router", "--test", "trusted.csv", "--max-drop", 0.9).err
+    )
+    assert "No sample of 'login' is left" in run("learn", "again.csv", "router").out
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+def test_an_update_keeps_the_folders_files_private(run):
+    Path("router/classifier.npz").chmod(0o600)
+    run("edit", "router", "--rename", "login=access")
+    assert [path.stat().st_mode & 0o777 for path in Path("router").glob("classifier.*")] == [0o600] * 2
+
+
 def test_the_commands_update_a_model_from_python_with_its_number_labels(cli):
     Classifier("hashed").fit(["lost card", "new password"], [1, 2]).save("router")
     Path("more.csv").write_text("id,text,label\n0,stolen card,2\n")

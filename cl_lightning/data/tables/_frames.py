@@ -133,7 +133,12 @@ def infer_columns(
 
 
 def parse_columns(
-    frame: "DataFrame", columns: Sequence[Column], *, decimal: str = "auto", keys: str | None = None
+    frame: "DataFrame",
+    columns: Sequence[Column],
+    *,
+    decimal: str = "auto",
+    date_order: str = "auto",
+    keys: str | None = None,
 ) -> dict[str, np.ndarray]:
     """The values of the `columns` that `infer_columns` described, by name. "id" and "empty" ones have none.
 
@@ -155,13 +160,15 @@ def parse_columns(
         as_text[place] = column
     if as_text:
         rest = frame.iloc[:, list(as_text)].set_axis([column["name"] for column in as_text.values()], axis=1)
-        values |= _parse_text(Frame(rest, Hints(keys=keys)), list(as_text.values()), decimal)
+        values |= _parse_text(Frame(rest, Hints(keys=keys)), list(as_text.values()), decimal, date_order)
     return {column["name"]: values[column["name"]] for column in used}
 
 
-def _parse_text(table: Frame, columns: list[Column], decimal: str) -> dict[str, np.ndarray]:
+def _parse_text(table: Frame, columns: list[Column], decimal: str, date_order: str) -> dict[str, np.ndarray]:
     earlier = next((column for column in columns if "decimal" in column), {})
-    parser = ColumnParser(table, columns, check_choice("decimal", decimal, DECIMAL_MARKS), earlier=earlier)
+    parser = ColumnParser(
+        table, columns, check_choice("decimal", decimal, DECIMAL_MARKS), date_order, earlier=earlier
+    )
     parts = [parser.parse(Chunk([], [[]] * len(columns), {}), {})]  # for a frame without rows
     for chunk in table.chunks():
         problems = table.problems_of(chunk)
