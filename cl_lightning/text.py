@@ -40,7 +40,7 @@ class TextEncoder(NamedTuple):
         """Plain data from which `text_encoder` makes this encoder again."""
         return self._asdict()
 
-    def encode(self, texts: Sequence[str], progress: bool = False) -> np.ndarray:
+    def encode(self, texts: Sequence[str] | np.ndarray, progress: bool = False) -> np.ndarray:
         """A float32 row of unit length for each text, and zeros for an empty one. It runs on the CPU.
 
         Args:

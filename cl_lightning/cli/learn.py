@@ -10,6 +10,8 @@ from cl_lightning.cli._model import true_or_false
 from cl_lightning.errors import UserError, check_count, check_number
 from cl_lightning.reporting.text import printable
 
+_PARAMETERS = ("features", "revisions", "memory_size")
+
 
 def main(arguments: Sequence[str]) -> None:
     options = _parser().parse_args(arguments)
@@ -27,7 +29,7 @@ def main(arguments: Sequence[str]) -> None:
     reading = FileOptions(
         **{field.name: given[field.name] for field in fields(FileOptions) if field.name in given}
     )
-    parameters = {name: given[name] for name in ("features", "revisions", "memory_size") if name in given}
+    parameters = {name: value for name, value in given.items() if name in _PARAMETERS}
     try:
         lines = learn(
             options.data, options.folder, reading, parameters, options.test, options.max_drop, options.dry_run

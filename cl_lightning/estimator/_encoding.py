@@ -183,7 +183,8 @@ class Tables(Encoding):
         shown = sorted(shown, key=lambda column: column["kind"] != "text")[:_COLUMNS_IN_A_NOTE]
         parts = []
         for column in shown:
-            name, kind, cells = column["name"], column["kind"], values[column["name"]]
+            name, kind = column["name"], column["kind"]
+            cells: Any = values[name]
             if kind == "date":
                 cells = pd.to_datetime(cells, unit="D", errors="coerce").strftime("%Y-%m-%d").fillna("")
             elif kind == "number":
