@@ -63,7 +63,7 @@ def _over_the_stream(styles: Mapping[Cell, dict[str, Any]], title: str) -> Itera
     """Accuracy, and that of the tracked subclass, as the mean over seeds with a band from worst to best."""
     tracked = next(iter(next(iter(styles)).runs.values()))["tracked_subclass"]
     of_all = all(cell.settings.get("evaluator.concepts") == "all" for cell in styles)
-    overall = "all data" if of_all else "what was taught so far"
+    overall = "all tasks" if of_all else "the tasks so far"
     for key, scope in (("accuracy", overall), ("tracked_accuracy", f"subclass {tracked}")):
         figure, axes = _figure()
         for cell, style in styles.items():

@@ -56,6 +56,7 @@ class PaperTable:
             r"\centering",
             rf"\caption{{{' '.join(self._caption())}}}",
             r"\label{tab:comparison}",
+            r"\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'r' * len(columns)}}}",
             r"\toprule",

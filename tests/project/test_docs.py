@@ -46,7 +46,7 @@ def run_line(line, cli):
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted((ROOT / "docs/tutorials").glob("*.md"))], ids=lambda page: page.stem
 )
-def test_every_block_runs(page, cli, tmp_path, monkeypatch, capsys):
+def test_every_block_runs(page, cli, tmp_path, monkeypatch, capsys, no_plots):
     """A block of text shows a part of what the block before it printed."""
     monkeypatch.syspath_prepend(tmp_path)
     blocks, variables = BLOCK.findall(page.read_text(encoding="utf-8")), {}
