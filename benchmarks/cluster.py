@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-if "CL_LIGHTNING_IN_NAMESPACE" not in os.environ:
+if __name__ == "__main__" and "CL_LIGHTNING_IN_NAMESPACE" not in os.environ:
     # With 127.0.0.1 alone, the C library tells Slurm that there is no IPv4.
     script = 'ip link set lo up && ip address add 127.0.0.2/8 dev lo && exec "$@"'
     os.environ.update(CL_LIGHTNING_IN_NAMESPACE="1", OMP_NUM_THREADS="1")

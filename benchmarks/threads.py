@@ -11,19 +11,19 @@ import subprocess
 import sys
 from contextlib import contextmanager, nullcontext
 
-for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
-    os.environ.pop(variable, None)
+from cl_lightning.cli import limit_spinning
 
-from cl_lightning.cli import limit_spinning  # noqa: E402
+if __name__ == "__main__":  # before torch is imported, as it reads these only once
+    os.environ.pop("OMP_NUM_THREADS", None)
+    os.environ.pop("MKL_NUM_THREADS", None)
+    limit_spinning()
 
-limit_spinning()  # as the command line does, before torch is imported
+import torch
+from timing import BlockTimer, fit, save
 
-import torch  # noqa: E402
-from timing import BlockTimer, fit, save  # noqa: E402
-
-from cl_lightning.config import _build  # noqa: E402
-from cl_lightning.config._compose import compose  # noqa: E402
-from cl_lightning.runtime.threads import choose_threads, usable_threads  # noqa: E402
+from cl_lightning.config import _build
+from cl_lightning.config._compose import compose
+from cl_lightning.runtime.threads import choose_threads, usable_threads
 
 STEPS_PER_BLOCK = {"split_digits": 12, "split_mnist": 40, "split_cifar10": 3}
 TURNS = 5
