@@ -40,9 +40,11 @@ def test_the_resnet_with_augmentation_and_averaging_keeps_them_too():
 
 
 @pytest.mark.xdist_group("ranks")
-def test_check_learner_tells_ranks_that_differ():
+def test_check_learner_tells_ranks_that_differ_without_lightnings_banners(capfd, caplog):
     with pytest.raises(AssertionError, match=r"Broken promise.*Two ranks"):
         check_learner(lambda: RankDependent(hidden_sizes=[32], iterations=3), ranks=True)
+    assert caplog.text == ""
+    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.xdist_group("ranks")
@@ -74,6 +76,11 @@ class Deaf(Finetune):
             super().learn(x, y)
 
 
+class Crashing(Finetune):
+    def learn(self, x, y):
+        raise KeyError("missing")
+
+
 class Unsaved(Finetune):
     count = 0
 
@@ -89,6 +96,7 @@ class Unsaved(Finetune):
         (ChangedByPredicting, "Predicting"),
         (Deaf, "late class"),
         (Unsaved, "resumes"),
+        (Crashing, "trains and saves: KeyError"),
     ],
 )
 def test_check_learner_names_the_broken_promise(learner, promise):
