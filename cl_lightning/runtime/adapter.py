@@ -82,6 +82,12 @@ class StreamAdapter(Callback):
 
     def on_fit_start(self, trainer: Any, pl_module: Any) -> None:
         self._changes.set_epochs(-1)  # the stream ends the fit, in whichever epoch a checkpoint was saved
+        if trainer.ckpt_path is None and 0 < trainer.max_steps <= trainer.global_step:
+            warnings.warn(
+                f"This fit learns nothing, because the Trainer has used up its max_steps={trainer.max_steps} "
+                "in an earlier one. Make a new Trainer for each fit.",
+                stacklevel=1,
+            )
         if not _should_validate(trainer):
             self._changes.set(trainer, "limit_val_batches", 0)
             self._changes.set(trainer, "check_val_every_n_epoch", 1)

@@ -381,3 +381,10 @@ def test_a_checkpoint_from_the_middle_of_a_step_does_not_resume(tmp_path):
     fit(SLDA(), stream(), Hasty(), max_steps=2)
     with pytest.raises(UserError, match="between two batches"):
         fit(SLDA(), stream(), ckpt_path=tmp_path / "early.ckpt")
+
+
+def test_a_second_fit_warns_if_the_trainer_has_no_steps_left():
+    learner = fit(Finetune(**SMALL), stream(), max_steps=2)
+    with pytest.warns(UserWarning, match="used up its max_steps=2"):
+        learner.trainer.fit(learner, datamodule=stream())
+    assert learner.steps_seen == 2

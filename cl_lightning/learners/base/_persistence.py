@@ -103,7 +103,7 @@ class Persistent(LightningModule):
         use a `Checkpointer` or `trainer.save_checkpoint`.
         """
         with LOCK:
-            checkpoint = {
+            checkpoint: dict[str, Any] = {
                 "pytorch-lightning_version": pytorch_lightning.__version__,
                 "state_dict": self.state_dict(),
             }

@@ -100,7 +100,7 @@ class Ensemble(Learner):
     def update(self, task: TaskSamples) -> None:
         """UPDATE: learn one task, and record what was done."""
         steps = self.show_progress("COVER and UNCOVER", self.schedule(task, self._live_indices()))
-        self._record_steps(self._run_steps((task, *step) for step in steps))
+        self._record_steps(self._run_steps((task, index, rival) for index, rival in steps))
 
     def schedule(self, task: TaskSamples, indices: Sequence[int]) -> list[tuple[int, int]]:
         """The steps on the wraps `indices`, as (wrap, class of the samples); equal for COVER.
