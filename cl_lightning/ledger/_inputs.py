@@ -22,6 +22,8 @@ _LEAST_RELEVANCE = 0.02
 _LEAST_COUNT = 2  # a category that occurs once says nothing about any other row
 _MOST_CATEGORIES = 250
 
+_Factor = np.ndarray | float
+
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
@@ -184,7 +186,7 @@ def _normalised(inputs: Inputs, rows: Rows) -> Inputs:
     return _weighted(inputs, factor, factor, factor)
 
 
-def _weighted(inputs: Inputs, values: np.ndarray, flags: np.ndarray, categories: np.ndarray) -> Inputs:
+def _weighted(inputs: Inputs, values: _Factor, flags: _Factor, categories: _Factor) -> Inputs:
     return replace(
         inputs,
         weight=inputs.weight * values,

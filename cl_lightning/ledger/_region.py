@@ -105,7 +105,7 @@ class _Pool:
         main /= np.sqrt(squared_norms(main) + 0.25 * squared_norms(main).mean() + 1e-20)[:, None]
         self._main, self._distances = main, squared_distances(main, main)
         self.links = _random_walk(self._distances)
-        both = sum(part / (part.mean() or 1.0) for part in (self._distances, self._full_distances))
+        both = np.add(*(part / (part.mean() or 1.0) for part in (self._distances, self._full_distances)))
         of_old = np.clip(8 / len(fresh), 0.15, 0.8)  # few fresh points must each reach further
         self._smoothing = held_out(_ridge_inverse(both, scale=0.8, ridge=self._ridges(of_old)))
 
@@ -148,7 +148,7 @@ class _Pool:
         if (
             stale > _NEARLY_ALL * self.old.sum()
         ):  # with little outside, only the second condition says anything
-            return evidence >= _LEAST_FOR_WHOLE and apart + error <= _MOST_SEPARABILITY
+            return bool(evidence >= _LEAST_FOR_WHOLE and apart + error <= _MOST_SEPARABILITY)
         if apart - error > _MOST_SEPARABILITY:
             return False
         smoothing = held_out(_ridge_inverse(self._distances, scale=0.5, ridge=0.1))
@@ -185,7 +185,8 @@ def _distinct(points: np.ndarray) -> np.ndarray:
 
 def _in_contact(old: np.ndarray, fresh: np.ndarray) -> bool:
     """Whether some fresh points have an old one for their nearest neighbour. A quick way to say no."""
-    return np.count_nonzero(nearest(fresh, old, 1)[1][:, 0] <= nearest(fresh, fresh, 2)[1][:, 1]) >= 3
+    crossing = nearest(fresh, old, 1)[1][:, 0] <= nearest(fresh, fresh, 2)[1][:, 1]
+    return int(crossing.sum()) >= 3
 
 
 def _principal_axes(centred: np.ndarray) -> np.ndarray:

@@ -64,7 +64,7 @@ class _Search:
         labels = self.store.labels[self.store.live_slots(finding.moved)]
         untouched = (labels == (finding.target if finding.applied else finding.source)).all()
         updates = self.store.updates[self._rows_of(finding.target, finding.onset)]
-        return bool(untouched) and np.count_nonzero(updates < self.update) <= _MOST_EXAMINED
+        return bool(untouched and np.count_nonzero(updates < self.update) <= _MOST_EXAMINED)
 
     def onset(self, source: int, target: int) -> int | None:
         """The update since which rows of `target` lie among those of `source`, if it is time to look."""
@@ -149,7 +149,7 @@ class _Search:
                 for rows in (old, contrary)
             ]
             # About half of a revised region's rows are as near to a fresh point as these are to each other.
-            half = np.count_nonzero(distances[0] <= np.median(nearest(fresh, fresh, 2)[1][:, 1]))
+            half = int((distances[0] <= np.median(nearest(fresh, fresh, 2)[1][:, 1])).sum())
             reach = np.sort(distances[0])[min(len(old), max(_NEARBY, 10 * half)) - 1]
             old, contrary = old[distances[0] <= reach], contrary[distances[1] <= reach]
         return old, contrary

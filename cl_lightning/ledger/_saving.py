@@ -92,7 +92,7 @@ def load(
     categories = np.array(meta["categories"], object).reshape(len(meta["categories"]), len(ids)).T
     blocks = [arrays[f"vectors_{place}"] for place in range(meta["blocks"])]
     rows = Rows.of_parts([*blocks, arrays["numbers"], categories, objects(meta["notes"])])
-    store = Store(rows, ids, keys_of(ids), **{name: arrays[name] for name in COLUMNS})
+    store = Store(rows, ids, keys_of(ids), **{name: arrays[name] for name in COLUMNS}, room=None)
     updates = tuple(Update(*values) for values in rebuilt(meta["updates"]))
     state = State(
         store,

@@ -135,7 +135,7 @@ class Store:
         if len(slots) <= size and len(replaced) <= size:
             return self
         labels, serials = self.labels[slots], self.serials[slots]
-        share = max(1, size // np.count_nonzero(self.counts))
+        share = max(1, size // int(np.count_nonzero(self.counts)))
         recent = (serials > self.serials[-1] - _MOST_RECENT) & (_ranks(labels, -serials) < share // 4)
         priority = np.where(recent, -1, luck(serials).astype(np.int64))
         kept = slots[np.lexsort((priority, _ranks(labels, priority)))[:size]]
