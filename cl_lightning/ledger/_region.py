@@ -35,7 +35,9 @@ class _Limits(NamedTuple):
 
 
 _FOR_ALL_FRESH = _Limits(LEAST_EVIDENCE, 0.3)
-_FOR_SOME_FRESH = _Limits(15, 0.2)  # stricter, as those rows were picked for lying among old ones
+# These are stricter, as the rows were picked from many more for lying among old ones.
+_FOR_SOME_FRESH, _FOR_A_FRINGE = _Limits(15, 0.2), _Limits(LEAST_EVIDENCE, 0.2)
+_FRINGE = 1 / 8
 
 
 class Region(NamedTuple):
@@ -45,19 +47,20 @@ class Region(NamedTuple):
     fresh: np.ndarray
 
 
-def revised_region(old: np.ndarray, fresh: np.ndarray, contrary: np.ndarray) -> Region | None:
+def revised_region(old: np.ndarray, fresh: np.ndarray, contrary: np.ndarray, share: float) -> Region | None:
     """The region whose label has changed, if there is one.
 
     Args:
         old: The label's earlier points.
         fresh: Later points near them that carry the other label.
         contrary: Later points that still carry the old label.
+        share: What part `fresh` is of all later points with the other label.
     """
     pooled, heard = sample(_distinct(old), _MOST_OLD), sample(_distinct(fresh), _MOST_FRESH)
     if len(pooled) < _LEAST_OLD or len(heard) < LEAST_EVIDENCE or not _in_contact(old[pooled], fresh[heard]):
         return None
     pool = _Pool(old[pooled], fresh[heard], contrary[sample(_distinct(contrary), _MOST_CONTRARY)])
-    attempts = [(pool.fresh, pool.contrary, _FOR_ALL_FRESH)]
+    attempts = [(pool.fresh, pool.contrary, _FOR_ALL_FRESH if share >= _FRINGE else _FOR_A_FRINGE)]
     # Fresh rows of a new subclass may share the label. Only the revised ones have old rows around them.
     company = pool.links @ (pool.links @ pool.old.astype(np.float32))
     company /= np.quantile(company[pool.fresh], 0.9) or 1.0

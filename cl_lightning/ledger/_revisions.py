@@ -127,7 +127,7 @@ class _Search:
             if edit.update >= onset:
                 confirmed |= np.isin(store.serials[rows], edit.serials)
         old, contrary = self._nearby(rows[~confirmed], rows[confirmed], points)
-        region = revised_region(self._points(old), points, self._points(contrary))
+        region = revised_region(self._points(old), points, self._points(contrary), float(among.mean()))
         if region is None:
             return _NOTHING, _NOTHING
         return store.serials[old[region.old]], store.serials[fresh[region.fresh]]
