@@ -2,8 +2,9 @@
 
     python benchmarks/kill_learn_and_edit.py [--kills 200] [--seed 0]
 
-Each process is forked from this one, which has the imports done, and runs the ordinary command line. Half of
-the kills are aimed at the save, by waiting for its temporary file. Needs a POSIX system.
+Each process is forked from this one, which has the imports done, and runs the ordinary command line. A third
+of the kills wait until the model's file is being written, and a third until it has been renamed into place.
+Needs a POSIX system.
 """
 
 import argparse
@@ -71,14 +72,20 @@ def restore(copy: Path) -> None:
         shutil.copytree(copy, FOLDER)
 
 
+def stamp() -> int | None:
+    return (FOLDER / "classifier.npz").stat().st_ino if (FOLDER / "classifier.npz").exists() else None
+
+
 def kill_once(command: str, seconds: float, draw: random.Random) -> bool:
     """Whether the process was still running."""
     process = start(command)
-    if draw.random() < 0.5:
-        while process.is_alive() and not any(FOLDER.glob(".*.partial")):
-            time.sleep(0.0005)
-        seconds = 0.02
-    time.sleep(draw.uniform(0, seconds))
+    moment, model = draw.choice(["any", "writing", "renamed"]), stamp()
+    while process.is_alive() and moment != "any":
+        if stamp() != model or (moment == "writing" and any(FOLDER.glob(".*.partial"))):
+            seconds = 0.003
+            break
+        time.sleep(0.0005)
+    process.join(draw.uniform(0, seconds))
     if process.is_alive():
         os.kill(process.pid or 0, draw.choice(SIGNALS))
     process.join()
