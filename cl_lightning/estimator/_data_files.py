@@ -133,7 +133,7 @@ def read_ids(path: Path, id_column: str | None, stored: Container[str]) -> list[
         raise UserError(f"There is no file {path}. Give a text file with one id on each line.")
     try:
         content = path.read_bytes()
-        text = content.decode(detect_encoding(content))
+        text = content.decode(detect_encoding(content)).removeprefix("\ufeff")
     except (OSError, UnicodeError) as error:
         raise UserError(f"Cannot read {path}: {error}. Give a text file with one id on each line.") from None
     lines = [composed(line.strip()) for line in text.splitlines()]

@@ -169,7 +169,7 @@ def test_validation_in_mid_stream_agrees_with_the_evaluator_and_changes_nothing(
     expected = list(logger.series("mine/accuracy").values())
     assert list(logger.series("validation/accuracy").values()) == pytest.approx(expected)
     with pytest.warns(UserWarning, match="val_check_interval has no effect"):
-        fit(learner(), stream(), val_check_interval=100)
+        fit(learner(), stream(), val_check_interval=2)
 
 
 def test_loggers_get_the_settings_the_final_figures_and_one_axis():

@@ -52,7 +52,12 @@ class Edges(FeatureMap):
     def forward(self, x: Tensor) -> Tensor:
         images = resize(x.reshape(-1, *self._shape), self._resized)
         grey = images if self._shape[0] == 1 else images.mean(1, keepdim=True)
-        edges = F.conv2d(grey, self.weight, stride=2).relu_().flatten(2) @ self.edge_cells
-        colours = images.flatten(2) @ self.colour_cells
+        edges = _pool(F.conv2d(grey, self.weight, stride=2).relu_(), self.edge_cells)
+        colours = _pool(images, self.colour_cells)
         # The large eps keeps a blank image's rounding errors from being scaled up into edges.
-        return torch.cat([F.normalize(edges.flatten(1).sqrt(), eps=0.1), colours.flatten(1)], dim=1)
+        return torch.cat([F.normalize(edges.sqrt(), eps=0.1), colours], dim=1)
+
+
+def _pool(maps: Tensor, cells: Tensor) -> Tensor:
+    """`[images, channels * cells]`, by one product of matrices, as torch 2.6 cannot export a batched one."""
+    return (maps.reshape(-1, len(cells)) @ cells).reshape(-1, maps.shape[1] * cells.shape[1])
