@@ -17,9 +17,12 @@ import pytorch_lightning
 import torch
 from torch import Tensor
 from torch._C import _functorch
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
 
 HOST = torch.device("cpu")
+# Storages by address, which a weak reference keeps from being reused. torch 2.6 loses attributes set on them.
+_FLAGGED = {}
 
 
 def _names(text):
@@ -49,6 +52,7 @@ class PretendDevice(TorchFunctionMode):
 
     def __init__(self, kind):
         super().__init__()
+        _FLAGGED.clear()
         self.device = torch.device(kind, 0)
         self.waits = None
         """Set it to a list, to collect the calls that make the host wait, with their places."""
@@ -220,7 +224,7 @@ class PretendDevice(TorchFunctionMode):
     def _flag(self, tensor):
         if not _is_flagged(tensor):
             self._check_dtype(tensor)
-            _storage(tensor).is_on_pretend_device = True
+            _FLAGGED[_storage(tensor)._cdata] = StorageWeakRef(_storage(tensor))
         return tensor
 
     def _check_dtype(self, tensor):
@@ -246,7 +250,7 @@ def _storage(tensor):
 
 
 def _is_flagged(tensor):
-    return hasattr(_storage(tensor), "is_on_pretend_device")
+    return _storage(tensor)._cdata in _FLAGGED
 
 
 def _tensors_in(values):
