@@ -38,7 +38,7 @@ class NetworkLearner(Learner):
     Args:
         network: "auto", "mlp", "resnet18" (20 base channels), "resnet18_full" (64), or a module from
             preprocessed inputs to `[batch, outputs]`. "timm:MODEL" trains all of a pretrained model, behind
-            its own normalisation and input size; lower `lr` for it. `{"name": "timm:MODEL", "side": 64,
+            its own normalisation and input size; tune `lr` for it. `{"name": "timm:MODEL", "side": 64,
             "weights": PATH}` sets another input size, or takes the weights from a file.
         features: A frozen map in front of the network, such as "timm:resnet18.a1_in1k"; see
             `build_features`. Each sample passes it once: the `x` of `learn` and `forward`, and so the
