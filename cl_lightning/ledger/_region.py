@@ -67,13 +67,16 @@ def revised_region(old: np.ndarray, fresh: np.ndarray, contrary: np.ndarray, sha
     if (alone := pool.fresh & (company < 0.4)).sum() >= LEAST_EVIDENCE:
         attempts.append((pool.fresh & (company > 0.6), pool.contrary | alone, _FOR_SOME_FRESH))
     for seeds, outside, limits in attempts:
-        if seeds.sum() >= limits.least_evidence and pool.is_revised(
-            inside := pool.grow(seeds, outside), limits
-        ):
-            return Region(
-                np.flatnonzero(pool.trace((inside | seeds) & ~outside, old, pooled)),
-                heard[inside[pool.fresh]],
-            )
+        if seeds.sum() < limits.least_evidence:
+            continue
+        # Contrary points of one subclass alone make "all but that subclass" look likely, hence two tries.
+        for rest in (pool.contrary, np.zeros_like(pool.contrary)):
+            inside = pool.grow(seeds, outside, rest)
+            if pool.is_revised(inside, limits):
+                stale = pool.trace((inside | seeds) & ~outside, old, pooled)
+                return Region(np.flatnonzero(stale), heard[inside[pool.fresh]])
+            if not rest.any() or inside[pool.old].mean() < 0.5:
+                break
     return None
 
 
@@ -112,7 +115,7 @@ class _Pool:
         of_old = np.clip(8 / len(fresh), 0.15, 0.8)  # few fresh points must each reach further
         self._smoothing = held_out(_ridge_inverse(both, scale=0.8, ridge=self._ridges(of_old)))
 
-    def grow(self, seeds: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    def grow(self, seeds: np.ndarray, outside: np.ndarray, rest: np.ndarray) -> np.ndarray:
         """The region around `seeds`: guesses of every size settle, and then the likeliest of them vote."""
         heat, warmth = seeds / seeds.sum() - outside / max(1, outside.sum()), np.zeros(len(seeds))
         for _ in range(_STEPS):
@@ -127,11 +130,11 @@ class _Pool:
         for _ in range(_ROUNDS):
             guesses = expit(_SHARPNESS * (self._smoothing @ pinned(guesses) - 0.5))
         guesses = guesses > 0.5
-        # Seeds are draws from the old rows inside, and contrary points are draws from the rest.
+        # Seeds are draws from the old rows inside, and the points marked `rest` from the others.
         share = guesses[self.old].mean(0).clip(1 / self.old.sum(), 1 - 1 / self.old.sum())
         likelihood = sum(
             np.log(hits * (1 - _STRAY_SHARE) / room + _STRAY_SHARE).sum(0)
-            for hits, room in ((guesses[seeds], share), (~guesses[self.contrary], 1 - share))
+            for hits, room in ((guesses[seeds], share), (~guesses[rest], 1 - share))
         )
         merit = likelihood - _BLUR_COST * _held_out_error(self._smoothing, pinned(guesses))
         votes = np.exp((merit - merit.max()) / _SOFTNESS)

@@ -150,3 +150,13 @@ def test_held_out_predictions_are_those_of_a_fit_without_the_point():
     kernel = np.exp(-distances / distances.mean())
     literal = kernel[0, 1:] @ np.linalg.solve(kernel[1:, 1:] + 0.3 * np.eye(11), targets[1:])
     assert (held_out(_ridge_inverse(distances, 1.0, 0.3)) @ targets)[0] == pytest.approx(literal, abs=1e-5)
+
+
+def test_fresh_samples_of_one_other_subclass_do_not_mislead():
+    """A region of all clusters but 0 fits these samples as well as one of cluster 1 does."""
+    ledger = Ledger()
+    deliver(ledger, dict.fromkeys(range(6), "old"), 60, seed=0)
+    deliver(ledger, {0: "old"}, 30, seed=1)
+    deliver(ledger, {0: "old", 1: "new"}, 40, seed=2)
+    (revision,) = ledger.found_revisions()
+    assert moved_clusters(revision)[1] >= 58 and len(revision.ids) <= 62
