@@ -10,6 +10,7 @@ PACKAGES = {
     "cl_lightning.learners": "Learners",
     "cl_lightning.learners.ensemble": "Ensembles",
     "cl_lightning.scenarios": "Scenarios",
+    "cl_lightning.ledger": "The ledger's core",
     "cl_lightning.data": "Data",
     "cl_lightning.evaluation": "Evaluation",
     "cl_lightning.memory": "Memories",
