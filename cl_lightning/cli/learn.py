@@ -106,6 +106,7 @@ def _parser() -> argparse.ArgumentParser:
         "--text": "columns to read as free text",
         "--categorical": "columns to read as categories",
         "--numeric": "columns to read as numbers",
+        "--dates": "dates to use beside free text, even if they say nothing about the first labels",
     }.items():
         add(flag, metavar="A,B", type=lambda names: names.split(","), action="extend", help=purpose)
     add("--header", type=true_or_false, metavar="true|false", help="whether the first row names the columns")

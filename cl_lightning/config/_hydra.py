@@ -31,6 +31,11 @@ def compose_alone(settings: Sequence[str], config_dir: str | os.PathLike[str] | 
     return ConfigLoaderImpl(search_path).load_configuration("config", list(settings), RunMode.RUN)
 
 
+def config_dir_in(arguments: Sequence[str]) -> str | None:
+    """The command line's `--config-dir`."""
+    return get_args_parser().parse_known_args(arguments)[0].config_dir
+
+
 def run_application(arguments: Sequence[str], job: Callable[[DictConfig], Any]) -> None:
     """`hydra.main(...)(job)()` on these arguments. Errors are raised, where Hydra would print them."""
     version.setbase("1.3")

@@ -43,7 +43,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             relabels those, "propose" lists them in `revisions_` for `accept`, and "off" does not look.
         memory_size: The most samples to store, balanced over the labels. By default all are stored.
         columns: For a table, the kind of each column that should not be inferred: "text", "category",
-            "number" or "ignore".
+            "number", "date" or "ignore". Beside free text, a date is otherwise used only if it says something
+            about the first labels.
         random_state: The seed of the random features.
         progress: Whether to show a progress bar while texts or images are encoded.
     """
@@ -74,7 +75,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             ids: A string or a whole number for each sample. By default the samples are numbered from 0.
         """
         ledger = self._new_ledger()
-        encoding = choose_encoding(X, self.features, self.columns)
+        encoding = choose_encoding(X, y, self.features, self.columns)
         rows = encoding.encode(X, check_flag("progress", self.progress))
         update = ledger.learn(rows, as_labels(y, len(rows)), None if ids is None else as_list(ids))
         with self._writer():
@@ -94,6 +95,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             if isinstance(encoding, Tables) and isinstance(X, pd.DataFrame):
                 encoding.warn_of_unused(X)
             labels = as_labels(y, len(rows), self._fitted.snapshot.classes)
+            if isinstance(encoding, Tables):
+                encoding.warn_of_late_labels(rows, labels, self._fitted.snapshot)
             return self._update(
                 lambda ledger: ledger.learn(rows, labels, None if ids is None else as_list(ids))
             )
@@ -130,8 +133,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def forget(self, ids: Any) -> "Classifier":
         """Delete samples for good: from the model, from what `undo` could bring back, and from the next save.
 
-        The scaling and the settings were chosen with these samples, until `refit` chooses them again. Earlier
-        saves in other folders, backups and exports are not reached.
+        The samples still affect the scaling and the hyperparameters until `refit`. Earlier saves in other
+        folders, backups and exports are not reached.
         """
         return self._update(lambda ledger: ledger.forget(as_list(ids)))
 

@@ -43,6 +43,7 @@ class FileOptions:
     text: Sequence[str] = ()
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()
+    dates: Sequence[str] = ()
     max_labels: int | None = None
     skip_bad: bool = False
 
@@ -167,11 +168,11 @@ def _read_table(
     table = open_table(path, fitted, options, bad, label=label, id=id_column)
     assert table.labels is not None
     labels = _checked_labels(table.labels, fitted, options, f"The column {label!r} of {path}")
-    kinds = {name: getattr(options, name) for name in ("ignore", "text", "categorical", "numeric")}
+    kinds = {name: getattr(options, name) for name in ("ignore", "text", "categorical", "numeric", "dates")}
     encoding: Encoding
     if fitted is None:
         forms = {"decimal": options.decimal, "date_order": options.date_order}
-        encoding = Tables.infer(table.cells, features, **kinds, **forms, keys="--")
+        encoding = Tables.infer(table.cells, features, labels, **kinds, **forms, keys="--")
     else:
         encoding = fitted.encoding
         if isinstance(encoding, Tables) and learning:
@@ -186,7 +187,10 @@ def _read_table(
         "encoding": options.encoding or earlier.get("encoding"),
     }
     reading = {key: value for key, value in reading.items() if value is not None}
-    return Samples(encoding, encode_table(encoding, table, options, path), labels, table.ids, reading)
+    rows = encode_table(encoding, table, options, path)
+    if fitted is not None and isinstance(encoding, Tables) and learning:
+        encoding.warn_of_late_labels(rows, labels, fitted.snapshot)
+    return Samples(encoding, rows, labels, table.ids, reading)
 
 
 def _read_images(

@@ -16,13 +16,22 @@ from cl_lightning.data.images import IMAGE_SUFFIXES
 from cl_lightning.data.intake import listed, loosely, warn
 from cl_lightning.data.tables import date_features, describe_columns, infer_columns, parse_columns
 from cl_lightning.errors import UserError, check_choice
+from cl_lightning.estimator._dates import tells_the_label, warn_if_later
 from cl_lightning.estimator._images import choose_backbone, encode_images
-from cl_lightning.ledger import Rows
+from cl_lightning.estimator._labels import as_labels
+from cl_lightning.ledger import Rows, Snapshot
 from cl_lightning.text import text_encoder
 
 _MAX_WIDTH = 20_000
 _COLUMNS_IN_A_NOTE = 12
-_KIND_OPTIONS = {"text": "text", "category": "categorical", "number": "numeric", "ignore": "ignore"}
+_STORED_DATES_COMPARED = 500
+_KIND_OPTIONS = {
+    "text": "text",
+    "category": "categorical",
+    "number": "numeric",
+    "date": "dates",
+    "ignore": "ignore",
+}
 
 
 @dataclass(frozen=True)
@@ -94,9 +103,17 @@ class Tables(Encoding):
     text_model: dict[str, Any] | None
 
     @classmethod
-    def infer(cls, frame: pd.DataFrame, features: Any, **options: Any) -> "Tables":
-        """`options` are those of `infer_columns`."""
+    def infer(
+        cls,
+        frame: pd.DataFrame,
+        features: Any,
+        labels: Sequence[Any],
+        dates: Sequence[str] = (),
+        **options: Any,
+    ) -> "Tables":
+        """`dates` are used whatever they say of the labels. `options` are those of `infer_columns`."""
         columns = infer_columns(frame, **options)
+        _choose_dates(frame, columns, labels, dates, options.get("date_order", "auto"))
         first, *others = [column for column in columns if column["kind"] not in ("id", "empty")] or [{}]
         if not others and first.get("kind") == "category" and not first.get("declared"):
             cells = parse_columns(frame, [first])[first["name"]]
@@ -149,8 +166,8 @@ class Tables(Encoding):
             for name in names[option]:
                 if kinds.get(loosely(name), "ignore") != kind:
                     raise UserError(
-                        f"The first data fixed how the column {name!r} is read. Leave it out of "
-                        f"--{option}, or learn into a new folder."
+                        f"How the column {name!r} is read cannot change after the first update. "
+                        f"Leave it out of --{option}, or learn into a new folder."
                     )
 
     def warn_of_unused(self, frame: pd.DataFrame, ignored: Sequence[str] = ()) -> None:
@@ -160,6 +177,16 @@ class Tables(Encoding):
         new = [name for name in frame if loosely(str(name)) not in known]
         if unused := [name for name in new if (frame[name].notna() & (frame[name].astype(str) != "")).any()]:
             warn(f"The first data had no values in {listed(unused)}, so the model ignores such columns.")
+
+    def warn_of_late_labels(self, rows: Rows, labels: Sequence[Any], stored: Snapshot) -> None:
+        """Warn if a date could stand in for a label that this update brings."""
+        known, place = set(stored.classes), 0
+        new = np.array([label not in known for label in labels])
+        for column in self.used if len(stored) and new.any() else ():
+            if column["kind"] == "date" and not column.get("declared"):
+                some = np.linspace(0, len(stored) - 1, _STORED_DATES_COMPARED).astype(int)
+                warn_if_later(column["name"], rows.numbers[new, place], stored.rows(some).numbers[:, place])
+            place += {"number": 1, "date": date_features(np.zeros(1)).size}.get(column["kind"], 0)
 
     def summary(self) -> dict[str, str]:
         text_model = {"text model": self.text_model["name"]} if self.text_model else {}
@@ -193,7 +220,31 @@ class Tables(Encoding):
         return [" | ".join(filter(None, cells)) for cells in zip(*parts, strict=True)] if parts else None
 
 
-def choose_encoding(X: Any, features: Any, columns: Mapping[str, str] | None) -> Encoding:
+def _choose_dates(
+    frame: pd.DataFrame,
+    columns: list[dict[str, Any]],
+    labels: Sequence[Any],
+    wanted: Sequence[str],
+    order: str,
+) -> None:
+    """Beside free text, leave out the dates that say nothing of the labels, unless they are `wanted`."""
+    dates = {loosely(column["name"]): column for column in columns if column["kind"] == "date"}
+    for name in wanted:
+        if loosely(name) not in dates:
+            raise UserError(f"The table has no column of dates named {name!r}. Check its name and its cells.")
+        dates.pop(loosely(name))["declared"] = True
+    for column in dates.values() if any(column["kind"] == "text" for column in columns) else ():
+        name = column["name"]
+        if not tells_the_label(parse_columns(frame, [column], date_order=order)[name], labels):
+            column["kind"] = "id"
+            warn(
+                f"The dates in {name!r} are left out. They say nothing about the labels, and would tie later "
+                "labels to their day of arrival. To use them, add --dates "
+                f"(in Python, columns={{{name!r}: 'date'}})."
+            )
+
+
+def choose_encoding(X: Any, y: Any, features: Any, columns: Mapping[str, str] | None) -> Encoding:
     """The encoding that suits the first data."""
     if not isinstance(features, str | os.PathLike | Mapping):
         raise UserError(
@@ -205,7 +256,7 @@ def choose_encoding(X: Any, features: Any, columns: Mapping[str, str] | None) ->
         for name, kind in (columns or {}).items():
             option = _KIND_OPTIONS[check_choice(f"The kind of the column {name!r}", kind, _KIND_OPTIONS)]
             options.setdefault(option, []).append(str(name))
-        return Tables.infer(pd.DataFrame(X).infer_objects(), features, **options)
+        return Tables.infer(pd.DataFrame(X).infer_objects(), features, as_labels(y, len(X)), **options)
     if columns:
         raise UserError("columns describes a table, and X is none. Pass a DataFrame, or leave columns out.")
     if not _is_nested(X):

@@ -55,7 +55,12 @@ def learn(
         model.set_params(**parameters)
         ledger = model._new_ledger() if before is None else before.ledger
         ledger.revisions, ledger.memory_size = model.revisions, model.memory_size
-        samples = read_labelled(data, before, options, model.features)
+        try:
+            samples = read_labelled(data, before, options, model.features)
+        except UserError as error:
+            if before is None:  # the folder's name may be mistyped
+                raise UserError(f"{error} ({folder} holds no model yet, so this would start one.)") from None
+            raise
         _warn_of_repeats(samples, before)
         update = ledger.learn(samples.rows, samples.labels, samples.ids, note=data.resolve().name)
         after = Fitted.after_update(
@@ -170,7 +175,7 @@ def _report(fitted: Fitted, update: Update, folder: Path | None) -> Iterator[str
     if update.kind == "forget":
         yield "Copies of the folder, exports and your own data files still hold what they held."
         if update is fitted.snapshot.history[-1]:
-            yield "The scaling and the settings were chosen with these samples, until you use --refit."
+            yield "These samples still affect the scaling and the hyperparameters. --refit removes that."
     elif folder and update.number > 1 and update.kind not in ("undo", "refit"):
         yield f"Undo with `{command} --undo {update.number}`."
 

@@ -3,7 +3,6 @@ defaults:
   - _self_
 
 _target_: cl_lightning.learners.GDumb
-iterations: 1
 memory_passes: ${tuned:128}
 memory_batch_size: ${tuned:16}
 after_each_task: true
@@ -11,4 +10,8 @@ after_each_task: true
 _tuned_:
   # The authors' crops. The rate stands in for their 0.05 with momentum.
   split_mnist: {lr: 0.2, augment: [crop]}
-  digits: {memory_passes: 32}
+  # GDumb has a schedule of its own, so the other learners' iterations do not apply.
+  digits: {memory_passes: 32, iterations: 1}
+  imbalanced_mnist: {iterations: 1}
+  folder: {iterations: 1}
+  table: {iterations: 1}

@@ -191,3 +191,12 @@ def test_bf16_is_the_default_only_where_it_pays(monkeypatch, network, native, pr
 
     monkeypatch.setattr(_build, "has_native_bf16", lambda device: native)
     assert _build.choose_precision(CoPE(network=network), InputSpec((3, 32, 32), "uint8"), None) == precision
+
+
+def test_a_mistyped_key_of_your_own_learner_gets_that_learners_keys(cli):
+    Path("conf/learner").mkdir(parents=True)
+    Path("conf/learner/smooth.yaml").write_text("defaults: [reservoir, _self_]\nsmoothing: 0.1\n")
+    assert (
+        "Did you mean learner.smoothing?"
+        in cli("--config-dir", "conf", "learner=smooth", "learner.smothing=1").err
+    )

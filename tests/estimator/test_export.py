@@ -44,7 +44,7 @@ def test_a_mixed_table_keeps_its_offsets_dates_and_unknown_categories(cli, tmp_p
     days = (test.opened - pd.Timestamp(0)) / pd.Timedelta(days=1)
     x = np.column_stack([test.amount, text_encoder("hashed").encode(test.note), days])
     inputs = {"x": x, "categories": test[["plan"]].to_numpy(object)}
-    _, about = exported(cli, Classifier("hashed").fit(X, y), test, inputs)
+    _, about = exported(cli, Classifier("hashed", columns={"opened": "date"}).fit(X, y), test, inputs)
     assert (about["x_columns"][0], about["x_columns"][-1]) == ("amount", "opened")
     assert b"parcel" not in (tmp_path / "model.onnx").read_bytes()
     Classifier.load("model").partial_fit(X[:9].assign(plan="ann@example.org"), y[:9]).refit().save("model")
