@@ -15,6 +15,7 @@ from cl_lightning.estimator._encoding import Images, Tables, Texts
 from cl_lightning.estimator._fitted import Fitted
 from cl_lightning.estimator._images import backbone_of
 from cl_lightning.ledger import Rows
+from cl_lightning.ledger._calibration import LEAST_BEST_SCORE
 from cl_lightning.ledger.scorer import Scorer
 from cl_lightning.runtime.onnx_check import CHECKED_SAMPLES, check_scores
 from cl_lightning.runtime.onnx_graph import finished, require_onnx, trace
@@ -68,7 +69,9 @@ class _Answer(nn.Module):
         self._order, self._temperature = fitted.order, float(fitted.snapshot.temperature)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        probabilities = (self.scorer(*self.front(x))[:, self._order] / self._temperature).softmax(1)
+        scores = self.scorer(*self.front(x))[:, self._order]
+        best = scores.amax(1, keepdim=True).clamp(LEAST_BEST_SCORE, 1)
+        probabilities = (scores / (self._temperature * best.sqrt())).softmax(1)
         return probabilities.argmax(1), probabilities.amax(1), probabilities
 
 

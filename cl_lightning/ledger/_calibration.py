@@ -12,6 +12,7 @@ from cl_lightning.ledger._store import Store
 
 CALIBRATION_ROWS = 2000
 MOST_LANDMARKS = 20_000
+LEAST_BEST_SCORE = 0.05
 
 _DISTANCE_WEIGHT = 0.5
 
@@ -48,8 +49,14 @@ def calibrate(
     return Calibration(fit_temperature(scores, columns), unit, familiarities, chosen_at)
 
 
+def probabilities(scores: np.ndarray, temperature: float) -> np.ndarray:
+    """A softmax. Ridge regression shrinks all scores of a row together, so a row of low ones is stretched."""
+    best = scores.max(1, keepdims=True).clip(LEAST_BEST_SCORE, 1)
+    return softmax(scores / (temperature * np.sqrt(best)), axis=1)
+
+
 def fit_temperature(scores: np.ndarray, columns: np.ndarray) -> float:
-    """The temperature at which the softmax of `scores` has the least squared error (the Brier score).
+    """The temperature at which the probabilities have the least squared error (the Brier score).
 
     The targets are smoothed as if one more row had been wrong, so a few easy rows never give certainty.
     """
@@ -58,7 +65,7 @@ def fit_temperature(scores: np.ndarray, columns: np.ndarray) -> float:
     targets[np.arange(len(scores)), columns] += 1 - doubt
 
     def error(log_temperature: float) -> float:
-        return float(((softmax(scores / np.exp(log_temperature), axis=1) - targets) ** 2).sum())
+        return float(((probabilities(scores, np.exp(log_temperature)) - targets) ** 2).sum())
 
     return float(np.exp(minimize_scalar(error, bounds=np.log([0.01, 3.0]), method="bounded").x))
 

@@ -7,12 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from cl_lightning.errors import UserError, check_choice, check_count
 from cl_lightning.ledger import _edits, _saving
 from cl_lightning.ledger._arrays import objects, sample
-from cl_lightning.ledger._calibration import CALIBRATION_ROWS, calibrate
+from cl_lightning.ledger._calibration import CALIBRATION_ROWS, calibrate, probabilities
 from cl_lightning.ledger._checks import checked_ids, checked_labels
 from cl_lightning.ledger._head import Head, label_boost
 from cl_lightning.ledger._journal import REVERSIBLE, Revision, Update
@@ -179,7 +178,7 @@ class Ledger:
         classes, own = objects(snapshot.classes), (np.arange(len(slots)), columns)
         predicted, confidence = (
             classes[scores.argmax(1)],
-            softmax(scores / snapshot.temperature, axis=1).max(1),
+            probabilities(scores, snapshot.temperature).max(1),
         )
         own_scores, scores[own] = scores[own], -np.inf
         ids, notes = state.store.ids[slots], state.store.rows.notes[slots]

@@ -5,11 +5,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from cl_lightning.errors import UserError, check_count, check_number
 from cl_lightning.ledger._arrays import blocks, nearest, objects, smallest
-from cl_lightning.ledger._calibration import MOST_LANDMARKS, Calibration, landmarks
+from cl_lightning.ledger._calibration import MOST_LANDMARKS, Calibration, landmarks, probabilities
 from cl_lightning.ledger._journal import Revision, Update
 from cl_lightning.ledger._rows import Rows
 from cl_lightning.ledger._settings import Settings
@@ -64,7 +63,7 @@ class Snapshot:
 
     @property
     def temperature(self) -> float:
-        """The probabilities are the softmax of the scores divided by this."""
+        """The softmax divides the scores by this, and by the root of the best one."""
         return self._calibration.temperature
 
     def scores(self, rows: Rows) -> np.ndarray:
@@ -76,7 +75,7 @@ class Snapshot:
         return scores
 
     def probabilities(self, rows: Rows) -> np.ndarray:
-        return softmax(self.scores(rows) / self.temperature, axis=1)
+        return probabilities(self.scores(rows), self.temperature)
 
     def familiarity(self, rows: Rows) -> np.ndarray:
         """Higher for a row that scores well and lies near a stored one."""
