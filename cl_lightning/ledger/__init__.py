@@ -3,9 +3,9 @@
 It works on arrays, and imports neither torch nor Lightning. `LedgerLearner` and `Classifier` wrap it.
 """
 
+# ruff: noqa: F401
+# These names are for this package alone, so there is no __all__ to promise them.
 from cl_lightning.ledger._journal import Revision, Update
 from cl_lightning.ledger._ledger import MAX_ROWS, Ledger
 from cl_lightning.ledger._rows import Rows
 from cl_lightning.ledger._snapshot import LeaveOneOut, Snapshot
-
-__all__ = ["MAX_ROWS", "LeaveOneOut", "Ledger", "Revision", "Rows", "Snapshot", "Update"]

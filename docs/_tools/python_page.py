@@ -1,5 +1,6 @@
 """The Python reference: every name in a package's `__all__`, from its signature and docstring."""
 
+import re
 from collections.abc import Iterator
 
 import griffe
@@ -10,7 +11,6 @@ PACKAGES = {
     "cl_lightning.learners": "Learners",
     "cl_lightning.learners.ensemble": "Ensembles",
     "cl_lightning.scenarios": "Scenarios",
-    "cl_lightning.ledger": "The ledger's core",
     "cl_lightning.data": "Data",
     "cl_lightning.evaluation": "Evaluation",
     "cl_lightning.memory": "Memories",
@@ -89,7 +89,7 @@ def _signature(thing: griffe.Object) -> str:
 def _docstring(thing: griffe.Object) -> Iterator[str]:
     for section in sections(thing):
         if section.kind == "text":
-            yield section.value
+            yield re.sub(r"^>>> .*(\n.+)*", "```pycon\n\\g<0>\n```", section.value, flags=re.MULTILINE)
         elif section.kind == "admonition":
             yield section.value.description
         else:
