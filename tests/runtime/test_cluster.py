@@ -37,6 +37,7 @@ def torchrun(processes, each, rank=0):
 
 @pytest.fixture
 def set_variables(monkeypatch):
+    monkeypatch.delenv("MASTER_PORT", raising=False)  # Lightning leaves it set after it has spawned ranks
     return lambda variables: [monkeypatch.setenv(name, str(value)) for name, value in variables.items()]
 
 
