@@ -70,7 +70,7 @@ class _Answer(nn.Module):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         scores = self.scorer(*self.front(x))[:, self._order]
-        best = scores.amax(1, keepdim=True).clamp(LEAST_BEST_SCORE, 1)
+        best = scores.amax(1, keepdim=True).clamp(LEAST_BEST_SCORE, 1.0)
         probabilities = (scores / (self._temperature * best.sqrt())).softmax(1)
         return probabilities.argmax(1), probabilities.amax(1), probabilities
 

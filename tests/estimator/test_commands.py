@@ -90,7 +90,7 @@ def test_a_dry_run_and_a_failed_gate_change_nothing(run):
         ("learn router router", "cannot take the images"),
         ("learn tuesday.csv router --max-drop 0.1", "--test"),
         ("learn tuesday.csv router --features other", "cannot change"),
-        ("learn tuesday.csv router --categorical text", "The first data fixed"),
+        ("learn tuesday.csv router --categorical text", "cannot change after the first update"),
         ("learn tuesday.csv router --memory-size -1", "memory_size"),
         ("edit router", "Say what to change"),
         ("edit new --undo 1", "holds no saved classifier"),
