@@ -22,7 +22,7 @@ _MIN_RECENTRING_GAIN = 0.1  # in accuracy on the exemplars; prototypes that have
 def move_prototypes(prototypes: Tensor, embeddings: Tensor, y: Tensor, momentum: float) -> Tensor:
     """p <- momentum * p + (1 - momentum) * the class's mean embedding, for each class in `y`.
 
-    The result is not scaled back to unit length; the published results were obtained that way.
+    The result is not scaled back to unit length.
     """
     members = (torch.arange(len(prototypes), device=y.device)[:, None] == y).to(embeddings.dtype)
     counts = members.sum(1, keepdim=True)
@@ -61,6 +61,8 @@ class CoPE(ReplayLearner):
         pseudo_prototypes: Whether the batch's other embeddings stand in for their class in the loss.
         attractor: Whether the loss pulls samples towards their own class.
         repellor: Whether the loss pushes samples away from the batch's other classes.
+        unit_prototypes: Scale a prototype back to unit length after each move, as the authors' first code did.
+            The published results were obtained without it.
     """
 
     memory_type = ClassBalancedMemory
@@ -76,6 +78,7 @@ class CoPE(ReplayLearner):
         pseudo_prototypes: bool = True,
         attractor: bool = True,
         repellor: bool = True,
+        unit_prototypes: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(lr=lr, **kwargs)
@@ -87,6 +90,7 @@ class CoPE(ReplayLearner):
         self.pseudo_prototypes = check_flag("pseudo_prototypes", pseudo_prototypes)
         self.attractor = check_flag("attractor", attractor)
         self.repellor = check_flag("repellor", repellor)
+        self.unit_prototypes = check_flag("unit_prototypes", unit_prototypes)
         if not (attractor or repellor):
             raise UserError("attractor and repellor are both off, which leaves no loss. Turn one on.")
 
@@ -137,6 +141,8 @@ class CoPE(ReplayLearner):
             _move_on_host(prototypes, outputs, classes, self.momentum)
         else:
             prototypes.copy_(move_prototypes(prototypes, F.normalize(outputs), classes, self.momentum))
+        if self.unit_prototypes:
+            prototypes.copy_(F.normalize(prototypes))
         super().after_batch(step)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ embedding_size: ${tuned:null}
 pseudo_prototypes: true
 attractor: true
 repellor: true
+unit_prototypes: false
 
 _tuned_:
   # The authors' values.

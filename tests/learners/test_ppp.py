@@ -88,7 +88,8 @@ def stock_resnet(outputs):
     return nn.Sequential(*layers, nn.AvgPool2d(4), nn.Flatten(), nn.Linear(160, outputs)).double()
 
 
-def test_a_run_with_the_cifar100_values_equals_the_algorithm_written_out_on_a_stock_network():
+@pytest.mark.parametrize("unit", [False, True])
+def test_a_run_with_the_cifar100_values_equals_the_algorithm_written_out_on_a_stock_network(unit):
     network, starts, steps = stock_resnet(256), [], []
 
     class Watched(CoPE):
@@ -111,7 +112,7 @@ def test_a_run_with_the_cifar100_values_equals_the_algorithm_written_out_on_a_st
         256, (12, 3, 32, 32), dtype=torch.uint8, generator=torch.Generator().manual_seed(0)
     )
     tasks = [list(zip(images[:8], "abababab", strict=True)), list(zip(images[8:], "cdcd", strict=True))]
-    learner = Watched(lr=0.005, iterations=5, temperature=0.05, momentum=0.9)
+    learner = Watched(lr=0.005, iterations=5, temperature=0.05, momentum=0.9, unit_prototypes=unit)
     fit(learner, Scenario.from_tasks(tasks, batch_size=4, shuffle=False), precision="64-true")
     assert [len(y) for _, y in steps] == [4] * 5 + [8] * 10
 
@@ -127,7 +128,8 @@ def test_a_run_with_the_cifar100_values_equals_the_algorithm_written_out_on_a_st
             seen += list(zip(F.normalize(outputs.detach()), y, strict=True))[0 if iteration == 4 else 4 :]
         for c, prototype in enumerate(prototypes):
             if own := [embedding for embedding, label in seen if label == c]:
-                prototypes[c] = 0.9 * prototype + 0.1 * torch.stack(own).mean(0)
+                moved = 0.9 * prototype + 0.1 * torch.stack(own).mean(0)
+                prototypes[c] = moved / moved.norm() if unit else moved
     expected = F.normalize(network.eval()(images.double() / 255)) @ torch.stack(prototypes).T
     torch.testing.assert_close(learner.scores(images), expected.detach())
 
