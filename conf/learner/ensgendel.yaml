@@ -25,5 +25,5 @@ max_task_samples: 20000
 _tuned_:
   gauss: {theta: 0.2, epsilon_0: 0.3, logit_loss: squared, logit_weight: 0.05, max_epochs: 100}
   mnist: {theta: 0.1, epsilon_0: 4.0}
-  drift_mnist: {logit_weight: 1.0, prediction_weight: 0.0, max_epochs: 10}
+  drift_mnist: {logit_weight: 1.0, prediction_weight: 0.0, max_epochs: 10, cover_tolerance: 0.0}
   cifar10: {theta: 0.04, epsilon_0: 1.0, wrap_samples: 100, logit_weight: 100.0, max_epochs: 10}
