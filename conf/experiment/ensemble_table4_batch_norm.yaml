@@ -7,7 +7,9 @@ defaults:
 
 learner:
   norm: batch
+  logit_weight: 100.0
   prediction_weight: 1.0
+  lr: 0.001
   rounds: 3
   max_epochs: 20
 scenario:

@@ -17,7 +17,7 @@ max_epochs: ${tuned:30}
 tolerance: 0.2
 cover_tolerance: ${tuned:null}
 batch_size: 128
-lr: 0.001
+lr: ${tuned:0.001}
 max_task_samples: 20000
 
 # theta, epsilon_0 and wrap_samples are the authors'; so is everything on gauss. The rest was chosen on
@@ -27,3 +27,4 @@ _tuned_:
   mnist: {theta: 0.1, epsilon_0: 4.0}
   drift_mnist: {logit_weight: 1.0, prediction_weight: 0.0, max_epochs: 10, cover_tolerance: 0.0}
   cifar10: {theta: 0.04, epsilon_0: 1.0, wrap_samples: 100, logit_weight: 100.0, max_epochs: 10}
+  drift_cifar10: {logit_weight: 10.0, prediction_weight: 0.0, max_epochs: 4, lr: 0.0003}

@@ -4,6 +4,7 @@ from torch import nn
 
 from cl_lightning.learners import Ensgendel
 from cl_lightning.networks.vae import MLPVAE, VAE, ConvVAE
+from cl_lightning.reporting import RunFolder
 from cl_lightning.runtime import Checkpointer
 from cl_lightning.scenarios import Scenario
 from cl_lightning.testing import assert_same_state
@@ -19,7 +20,7 @@ from learners.ensemble.clusters import (
     stream,
     trained,
 )
-from support import fit
+from support import fit, real_source
 
 
 @pytest.fixture(scope="module")
@@ -152,6 +153,13 @@ def test_colour_images_get_the_convolutional_vae(precision):
     learner = fit(Ensgendel(rounds=1, max_epochs=8), Scenario.from_tasks([task]), precision=precision)
     assert isinstance(learner.units[0], ConvVAE) and learner.theta == 0.04
     assert learner.predict(images.flatten(0, 1)) == [0] * 4 + [1] * 4
+
+
+def test_with_its_defaults_it_keeps_the_airplanes_when_the_birds_arrive(cli, no_plots):
+    real_source("cifar10")
+    run = ["learner=ensgendel", "scenario=add_cifar021", "evaluator.at_task_end=false", "output_dir=run"]
+    assert cli(*run, "scenario.download=false", "trainer=cpu").code == 0
+    assert min(RunFolder("run").read_results()["subclass_accuracy"].values()) > 0.5
 
 
 def test_grey_images_get_the_authors_mlp_and_values():
