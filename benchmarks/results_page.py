@@ -22,6 +22,10 @@ SOURCES = dict(zip(paper.SOURCES, ("MNIST", "CIFAR-10", "CIFAR-100"), strict=Tru
 HIGH_CONSTANT = 0.6
 
 
+def read_preset(name: str) -> Any:
+    return OmegaConf.load(HERE.parent / "conf" / "experiment" / f"{name}.yaml")
+
+
 def figure(values: Sequence[float]) -> str:
     spread = f" ± {100 * statistics.stdev(values):.1f}" if len(values) > 1 else ""
     return f"{100 * statistics.fmean(values):.1f}{spread}"
@@ -71,9 +75,26 @@ def against_cope(recorded: Recorded) -> str:
     return markdown_table(rows)
 
 
-def icarl_without_last_task(recorded: Recorded) -> str:
-    tasks = recorded.find("icarl", "split_cifar10").values("task_accuracy")
-    return figure([sum(accuracies[:-1]) / len(accuracies) for accuracies in tasks])
+def icarl_with_constant_last_task(recorded: Recorded, scenario: str) -> str:
+    """A constant answer gets none or half of a task of two classes, depending on which class it names."""
+    runs = recorded.find("icarl", scenario).values("task_accuracy")
+    means = (statistics.fmean(statistics.fmean([*tasks[:-1], last]) for tasks in runs) for last in (0, 0.5))
+    return " or ".join(f"{100 * mean:.0f}" for mean in means)
+
+
+def cifar100_trials(recorded: Recorded) -> str:
+    on_validation = {"scenario__validation": 0.1, "evaluator__split": "validation"}
+    trials = {
+        "none": {},
+        "`unit_prototypes=true`": {"learner__unit_prototypes": True},
+        "`iterations=1 lr=0.05`": {"learner__iterations": 1, "learner__lr": 0.05},
+        "`iterations=1 lr=0.01`": {"learner__iterations": 1, "learner__lr": 0.01},
+    }
+    rows = [["change to CoPE", "validation accuracy", "seeds"]]
+    for name, keys in trials.items():
+        if cell := recorded.find("cope", "split_cifar100", **on_validation, **keys):
+            rows.append([name, figure(cell.values(SLIDES_METRIC)), seeds(cell)])
+    return markdown_table(rows)
 
 
 def momentum(recorded: Recorded) -> str:
@@ -83,9 +104,8 @@ def momentum(recorded: Recorded) -> str:
             value: recorded.find("cope", f"split_{source}", learner__momentum=value)
             for value in paper.MOMENTUM
         }
-        if (
-            sum(cell is not None for cell in cells.values()) > 1
-        ):  # one alone stands among the balanced streams
+        # One value alone already stands among the balanced streams.
+        if sum(cell is not None for cell in cells.values()) > 1:
             rows += [
                 (title, str(value), cell, paper.MOMENTUM[value][column]) for value, cell in cells.items()
             ]
@@ -117,15 +137,18 @@ def ppp(recorded: Recorded) -> str:
 
 def curves(recorded: Recorded, preset: str, family: str, key: str, figures: dict[str, Any]) -> str:
     """For each source, a column for each value of `key` in the preset, and the mean over them."""
-    grid, tables = OmegaConf.load(HERE.parent / "conf" / "experiment" / f"{preset}.yaml").grid, []
+    grid, tables = read_preset(preset).grid, []
     for column, (source, title) in enumerate(SOURCES.items()):
         values, rows = list(grid[source].values()), []
         for learner, theirs in figures.items():
-            cells = [recorded.find(learner, f"{family}_{source}", **{key: value}) for value in values]
-            if all(cells):
-                shown = [figure(cell.values(SLIDES_METRIC)) for cell in cells]
-                overall = figure([cell.mean(SLIDES_METRIC) for cell in cells])
-                rows.append([learner, *shown, seeds(*cells), overall, paper.describe(theirs[column])])
+            usual = None
+            for name, keys in ((learner, {}), (f"{learner}, five iterations", {"learner__iterations": 5})):
+                cells = [recorded.find(learner, f"{family}_{source}", **keys, **{key: at}) for at in values]
+                if all(cells) and cells != usual:
+                    shown = [figure(cell.values(SLIDES_METRIC)) for cell in cells]
+                    overall = figure([cell.mean(SLIDES_METRIC) for cell in cells])
+                    rows.append([name, *shown, seeds(*cells), overall, paper.describe(theirs[column])])
+                usual = cells
         if rows:
             tables.append(markdown_table([[title, *map(str, values), "seeds", "mean", "published"], *rows]))
     return "\n\n".join(tables)
@@ -140,24 +163,37 @@ def drift_figure(cell: Cell) -> str:
     return text
 
 
+def as_authors() -> dict[str, Any]:
+    preset = read_preset("ensemble_table4_batch_norm")
+    return {
+        f"{group}__{key}": value for group in ("learner", "scenario") for key, value in preset[group].items()
+    }
+
+
+def add_in_authors_order(recorded: Recorded) -> str:
+    tasks = [{"automobile": 0}, {"horse": 1}]
+    cell = recorded.find("ensgendel", "add_cifar197", scenario__tasks=tasks, **as_authors())
+    return f"{drift_figure(cell)} ({seeds(cell)} seeds)"
+
+
 def drift(recorded: Recorded, kinds: Sequence[str], figures: dict[tuple[str, str], Any]) -> str:
     """Our rows, each above the published one if there is any, and then the constant answer."""
-    as_authors = {
-        "learner__norm": "batch",
+    with_logit = {
+        "learner__logit_weight": 100.0,
         "learner__prediction_weight": 1.0,
-        "learner__rounds": 3,
-        "learner__max_epochs": 20,
-        "scenario__samples_per_subclass": 100,
+        "learner__max_epochs": 10,
+        "learner__lr": 0.001,
     }
+    variants = {"": {}, ", batch norm": as_authors(), ", with the logit": with_logit}
     rows = [["data", "learner", *(kind.upper() for kind in kinds), "seeds"]]
     for data in dict.fromkeys(data for data, _ in figures):
         constants = []
         for learner in (learner for each, learner in figures if each == data):
             rows_before = len(rows)
-            for name, keys in ((learner, {}), (f"{learner}, batch norm", as_authors)):
+            for variant, keys in variants.items():
                 cells = [recorded.find(learner, f"{kind}_{data}", **keys) for kind in kinds]
                 if all(cells):
-                    rows.append([data, name, *map(drift_figure, cells), seeds(*cells)])
+                    rows.append([data, learner + variant, *map(drift_figure, cells), seeds(*cells)])
                     constants = [figure([cell.mean("constant_accuracy")]) for cell in cells]
             if len(rows) > rows_before and (theirs := figures[data, learner]):
                 shown = (paper.describe(each if isinstance(each, tuple) else (each, None)) for each in theirs)
@@ -169,11 +205,7 @@ def drift(recorded: Recorded, kinds: Sequence[str], figures: dict[tuple[str, str
 
 def provenance(recorded: Recorded) -> dict[str, str]:
     runs = [run for cell in recorded.used for run in cell.runs.values()]
-    machines = {
-        f"{run['hardware']['threads']} thread of an {run['hardware']['cpu']} "
-        f"({run['hardware']['instructions']}) with torch {run['versions']['torch']}"
-        for run in runs
-    }
+    machines = {f"{run['hardware']['cpu']} ({run['hardware']['instructions']})" for run in runs}
     cheaper = {
         f"`{cell.learner}` has `{spell(cell.settings, cuts)}`"
         for cell in recorded.used
@@ -181,7 +213,9 @@ def provenance(recorded: Recorded) -> dict[str, str]:
     }
     files = sorted({run["file"] for run in runs})
     return {
-        "machines": ", or ".join(sorted(machines)),
+        "machines": ", ".join(sorted(machines)),
+        "threads": " or ".join(sorted({str(run["hardware"]["threads"]) for run in runs})),
+        "torch": " or ".join(sorted({run["versions"]["torch"] for run in runs})),
         "files": ", ".join(f"[{name}](../../benchmarks/results/{name}.json)" for name in files),
         "cheaper": ", and ".join(sorted(cheaper)),
     }
@@ -197,7 +231,9 @@ def page() -> str:
     parts = {
         "balanced": balanced(recorded),
         "against_cope": against_cope(recorded),
-        "icarl": icarl_without_last_task(recorded),
+        "icarl_mnist": icarl_with_constant_last_task(recorded, "split_mnist"),
+        "icarl_cifar10": icarl_with_constant_last_task(recorded, "split_cifar10"),
+        "cifar100_trials": cifar100_trials(recorded),
         "imbalanced": curves(
             recorded, "imbalanced_table", "imbalanced", "scenario__long_task", paper.IMBALANCED
         ),
@@ -208,6 +244,7 @@ def page() -> str:
         "ppp": ppp(recorded),
         "table_3": drift(recorded, paper.KINDS[:4], paper.TABLE_3),
         "table_4": drift(recorded, paper.KINDS, paper.TABLE_4),
+        "authors_order": add_in_authors_order(recorded),
         "long": drift(recorded, ("add5", "exp5", "sep5", "inc4"), long_runs),
     }
     template = Template((HERE / "results_page.md").read_text(encoding="utf-8"))
