@@ -9,7 +9,7 @@ from string import Template
 from typing import Any
 
 from omegaconf import OmegaConf
-from recorded import FLOAT32, HERE, Recorded
+from recorded import BFLOAT16, FLOAT32, HERE, Recorded
 
 from cl_lightning.reporting import _published as paper
 from cl_lightning.reporting._comparison import Cell, paired_difference
@@ -90,10 +90,11 @@ def cifar100_trials(recorded: Recorded) -> str:
         "`iterations=1 lr=0.05`": {"learner__iterations": 1, "learner__lr": 0.05},
         "`iterations=1 lr=0.01`": {"learner__iterations": 1, "learner__lr": 0.01},
     }
-    rows = [["change to CoPE", "validation accuracy", "seeds"]]
+    rows = [["change to CoPE", "validation accuracy", "seeds", "precision"]]
     for name, keys in trials.items():
         if cell := recorded.find("cope", "split_cifar100", **on_validation, **keys):
-            rows.append([name, figure(cell.values(SLIDES_METRIC)), seeds(cell)])
+            precision = "bfloat16" if cell.settings["trainer.precision"] == BFLOAT16 else "float32"
+            rows.append([name, figure(cell.values(SLIDES_METRIC)), seeds(cell), precision])
     return markdown_table(rows)
 
 
