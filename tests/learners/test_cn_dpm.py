@@ -57,6 +57,15 @@ def test_the_elbo_is_that_of_a_gaussian_vae():
     torch.testing.assert_close(expert.negative_elbo(features, x, noise), expected)
 
 
+def test_the_spare_output_trains_like_eight_unused_outputs():
+    expert, features = experts([5], convolutional=False)[0], torch.rand(6, 4).double().requires_grad_()
+    head, outputs = expert.classifier.head, [0, 1, *[2] * 8]
+    literal = (features @ head.weight[outputs].T + head.bias[outputs]).log_softmax(1)[:, :3]
+    ours = expert.log_probabilities(features)
+    torch.testing.assert_close(ours, literal)
+    torch.testing.assert_close(*(torch.autograd.grad(logs[:, 0].sum(), features) for logs in (ours, literal)))
+
+
 def test_the_label_cost_has_the_cold_value_and_the_warm_gradient():
     logits = torch.tensor([[1.0, 0.0]], requires_grad=True)
     cost = chilled_nll(logits.log_softmax(1), torch.tensor([1]))

@@ -13,6 +13,9 @@ from cl_lightning.networks.adam import Adam
 _CHILL = 0.01
 _ERROR_FLOOR = 1e-3
 _GRADIENT_LIMIT = 0.5
+_SPARE_COPIES = 8
+"""The unused outputs of the authors' first expert on ten classes. They push each other down, so that a new
+label is dear. With one alone, an old expert may take a new class and forget its own."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,9 @@ class Expert(nn.Module):
             self.classifier_adam.reshape(place, grown)
 
     def log_probabilities(self, features: Tensor) -> Tensor:
-        return self.classifier.head(features).log_softmax(1)
+        logits = self.classifier.head(features)
+        copies = logits[:, -1:].expand(-1, _SPARE_COPIES - 1)
+        return torch.cat([logits, copies], 1).log_softmax(1)[:, : logits.shape[1]]
 
     def negative_elbo(self, features: Tensor, x: Tensor, noise: Tensor) -> Tensor:
         """For each sample, given the encoder's features. `noise` is `[len(x) or 1, draws, latent_size]`."""
