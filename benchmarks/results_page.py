@@ -86,9 +86,9 @@ def cifar100_trials(recorded: Recorded) -> str:
     on_validation = {"scenario__validation": 0.1, "evaluator__split": "validation"}
     trials = {
         "none": {},
-        "`unit_prototypes=true`": {"learner__unit_prototypes": True},
-        "`iterations=1 lr=0.05`": {"learner__iterations": 1, "learner__lr": 0.05},
-        "`iterations=1 lr=0.01`": {"learner__iterations": 1, "learner__lr": 0.01},
+        "unit_prototypes=true": {"learner__unit_prototypes": True},
+        "iterations=1 lr=0.05": {"learner__iterations": 1, "learner__lr": 0.05},
+        "iterations=1 lr=0.01": {"learner__iterations": 1, "learner__lr": 0.01},
     }
     rows = [["change to CoPE", "validation accuracy", "seeds", "precision"]]
     for name, keys in trials.items():

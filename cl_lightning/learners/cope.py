@@ -61,8 +61,8 @@ class CoPE(ReplayLearner):
         pseudo_prototypes: Whether the batch's other embeddings stand in for their class in the loss.
         attractor: Whether the loss pulls samples towards their own class.
         repellor: Whether the loss pushes samples away from the batch's other classes.
-        unit_prototypes: Scale a prototype back to unit length after each move, as the authors' first code did.
-            The published results were obtained without it.
+        unit_prototypes: Scale a prototype back to unit length after each move, as the authors' first code
+            did. The published results were obtained without it.
     """
 
     memory_type = ClassBalancedMemory
