@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from cl_lightning.runs import Run
     from cl_lightning.runs._report import report
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Classifier", "Run", "Trainer", "UserError", "report"]
 
 # Lightning takes seconds to import, and `--help` should not wait for it.
