@@ -11,7 +11,9 @@ from cl_lightning.runtime.checkpoints import CHECKPOINT_FORMAT, read_checkpoint
 from cl_lightning.testing import assert_same_state
 from support import ROOT
 
-RUNS = [run.path for run in RunFolder.below(ROOT / "tests/fixtures")]
+pytestmark = pytest.mark.usefixtures("no_plots")
+
+RUNS = sorted((ROOT / "tests/fixtures").glob("format_*/*"))
 
 
 def test_the_present_format_has_its_fixtures():
@@ -19,8 +21,7 @@ def test_the_present_format_has_its_fixtures():
 
 
 @pytest.mark.parametrize("path", RUNS, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_a_saved_run_loads_scores_as_it_did_and_resumes(cli, path, monkeypatch):
-    monkeypatch.setattr("cl_lightning.runs._job.write_plots", lambda *_: None)  # only to save time
+def test_a_saved_run_loads_scores_as_it_did_and_resumes(cli, path):
     run = RunFolder(shutil.copytree(path, "run"))
     before = run.read_results()
     learner = Learner.load_from_checkpoint(run.checkpoint)
