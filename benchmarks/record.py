@@ -15,7 +15,7 @@ from typing import Any
 
 from cl_lightning.cli import main
 from cl_lightning.reporting import RunFolder
-from cl_lightning.reporting.tables import sweep_table
+from cl_lightning.reporting._report import sweep_table
 from cl_lightning.runtime.files import write_text
 
 RESULTS = Path(__file__).parent / "results"

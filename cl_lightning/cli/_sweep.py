@@ -18,7 +18,6 @@ from cl_lightning.config._resolve import Config, resolve
 from cl_lightning.errors import UserError
 from cl_lightning.reporting import RunFolder
 from cl_lightning.reporting.summary import accuracy_of
-from cl_lightning.reporting.tables import sweep_table
 from cl_lightning.reporting.text import percent
 from cl_lightning.runs._gate import check_gate
 from cl_lightning.runtime.files import locked, write_text
@@ -137,11 +136,13 @@ class Tally(Callback):
         Tally.latest = None if is_follower(config.trainer) else self
 
     def conclude(self) -> None:
+        from cl_lightning.reporting._report import sweep_table  # which imports pandas
+
         if runs := RunFolder.below(self._folder):
             table = sweep_table(run.read_results() for run in runs)
             summary = self._folder / "summary.txt"
             # A summary.txt that does not begin as this table does is the user's own.
-            if not summary.exists() or summary.read_bytes().split()[:2] == table.encode().split()[:2]:
+            if not summary.exists() or set(summary.read_bytes().split()[:2]) == {b"scenario", b"learner"}:
                 write_text(summary, table + "\n")
             print(f"\n{table}\n\n{self._best()}Sweep folder: {self._folder}")
         if failed := sorted(file for file, _ in self._errors() - self._old_errors):

@@ -36,7 +36,7 @@ class Answers:
         return np.bincount(self.subclasses[right], minlength=self.subclass_count).tolist()
 
     def confusion(self, scored: Sequence[int]) -> dict[str, Any]:
-        """The counts for the sorted subclasses `scored`, as `confusion_counts` reads them."""
+        """The counts for the sorted subclasses `scored`, dense or else as cells."""
         rows, width = np.searchsorted(scored, self.subclasses), len(self.classes) + 1
         if len(scored) * width > MAX_DENSE_CELLS:
             cells, counts = np.unique(rows * width + self.columns % width, return_counts=True)

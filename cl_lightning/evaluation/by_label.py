@@ -1,8 +1,9 @@
 """The score of a list of answers, label by label."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
+
+import numpy as np
 
 
 def score_labels(truth: Iterable[Any], answers: Iterable[Any]) -> dict[str, Any]:
@@ -10,24 +11,26 @@ def score_labels(truth: Iterable[Any], answers: Iterable[Any]) -> dict[str, Any]
 
     A label's `accuracy` is its recall. `mistaken_for` is its commonest wrong answer, with "" for "unknown".
     """
-    rows: dict[str, Counter[str]] = defaultdict(Counter)
-    given: Counter[str] = Counter()
-    for label, answer in zip(map(str, truth), answers, strict=True):
-        answer = "" if answer is None else str(answer)
-        rows[label][answer] += 1
-        given[answer] += 1
-    labels: dict[str, dict[str, Any]] = {}
-    for label, row in rows.items():
-        labels[label] = {
-            "samples": row.total(),
-            "accuracy": row[label] / row.total(),
-            "precision": row[label] / given[label] if given[label] else None,
-            "mistaken_for": next((answer for answer, _ in row.most_common(2) if answer != label), None),
+    from sklearn.metrics import confusion_matrix  # slow to import
+
+    right, given = list(map(str, truth)), ["" if answer is None else str(answer) for answer in answers]
+    names = list(dict.fromkeys([*right, *given, ""]))
+    counts = confusion_matrix(right, given, labels=names)
+    hits, sizes, claims = counts.diagonal().tolist(), counts.sum(1).tolist(), counts.sum(0).tolist()
+    np.fill_diagonal(counts, 0)
+    labels: dict[str, dict[str, Any]] = {
+        names[row]: {
+            "samples": sizes[row],
+            "accuracy": hits[row] / sizes[row],
+            "precision": hits[row] / claims[row] if claims[row] else None,
+            "mistaken_for": names[counts[row].argmax()] if counts[row].any() else None,
         }
+        for row in np.flatnonzero(sizes)
+    }
     return {
-        "samples": given.total(),
-        "accuracy": sum(row[label] for label, row in rows.items()) / given.total(),
+        "samples": len(right),
+        "accuracy": sum(hits) / len(right),
         "balanced_accuracy": sum(each["accuracy"] for each in labels.values()) / len(labels),
-        "constant_accuracy": max(row.total() for row in rows.values()) / given.total(),
+        "constant_accuracy": max(sizes) / len(right),
         "labels": labels,
     }

@@ -1,25 +1,11 @@
 """How often each subclass got each answer."""
 
-from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
 import torch
 from torch import Tensor
 from torchmetrics import Metric
 
 MAX_DENSE_CELLS = 100_000
 """A larger confusion is stored as its non-zero `cells`, each `[row, column, count]`, and has no `counts`."""
-
-
-def confusion_counts(confusion: Mapping[str, Any]) -> np.ndarray:
-    """`[subclass, answer]`, from the "confusion" of a run's results in either of its forms."""
-    if confusion["counts"] is not None:
-        return np.array(confusion["counts"])
-    counts = np.zeros((len(confusion["subclasses"]), len(confusion["answers"])), np.int64)
-    rows, columns, values = np.array(confusion["cells"], np.int64).reshape(-1, 3).T
-    counts[rows, columns] = values
-    return counts
 
 
 class SubclassConfusion(Metric):

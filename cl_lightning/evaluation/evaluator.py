@@ -126,14 +126,15 @@ class Evaluator(Callback):
             self._prequential = [old + new for old, new in zip(self._prequential, counts, strict=True)]
             self._last_label = labels[-1]
 
-    def on_train_batch_end(
-        self, trainer: Any, pl_module: Any, outputs: Any = None, batch: Any = None, *_: Any
-    ) -> None:
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Batch, *_: Any) -> None:
         position = trainer.datamodule.position
         assert self._marking is not None
         due = self.every is not None and position.steps % self.every == 0
-        size = trainer.datamodule.batch_size if batch is None else len(batch[0])
-        if due or position.finished or (self.at_task_end and self._marking.ends_stage(position, size)):
+        if (
+            due
+            or position.finished
+            or (self.at_task_end and self._marking.ends_stage(position, len(batch[0])))
+        ):
             self._evaluate(pl_module, trainer.datamodule, conclude=position.finished)
 
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:

@@ -1,6 +1,5 @@
-"""A table, whose first row is its header, in each format. Every cell stays the text that it is."""
+"""A table, whose first row is its header, as Markdown and LaTeX. Every cell stays the text that it is."""
 
-import html
 import re
 from collections.abc import Sequence
 
@@ -38,13 +37,3 @@ def latex_table(rows: Rows) -> str:
     header, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in rows)
     start = rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}"
     return "\n".join([start, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
-
-
-def html_table(rows: Rows) -> str:
-    def line(row: Sequence[str], tag: str) -> str:
-        # A figure stays on one line with its deviation.
-        texts = (html.escape(printable(cell)).replace(" ± ", "&nbsp;±&nbsp;") for cell in row)
-        return f"<tr>{''.join(f'<{tag}>{text}</{tag}>' for text in texts)}</tr>"
-
-    body = "\n".join(line(row, "td") for row in rows[1:])
-    return f"<table>\n<thead>{line(rows[0], 'th')}</thead>\n<tbody>\n{body}\n</tbody>\n</table>"

@@ -13,11 +13,12 @@ Presets = Callable[[str, str], Mapping[str, Any]]
 """Gives, for a learner and a scenario, the values beside which a published figure may stand."""
 
 
-def results_frame(cells: Sequence[Cell], metrics: Sequence[str], preset_of: Presets) -> pd.DataFrame:
+def results_frame(cells: Sequence[Cell], metrics: Sequence[str], preset_of: Presets | None) -> pd.DataFrame:
+    """Without `preset_of`, there are no published figures."""
     variants, rows = variant_names(cells), []
     for cell in cells:
-        figure = published(cell.settings, preset_of(cell.learner, cell.scenario)) or (None, None)
-        mean, spread = (None if percent is None else percent / 100 for percent in figure)
+        figure = published(cell.settings, preset_of(cell.learner, cell.scenario)) if preset_of else None
+        mean, spread = (None if percent is None else percent / 100 for percent in figure or (None, None))
         rows.append(
             {
                 **{"scenario": cell.scenario, "learner": cell.learner, "settings": variants[cell]},

@@ -6,17 +6,19 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from cl_lightning.errors import check_choice
 from cl_lightning.reporting._comparison import Results, baselines, gather, grouped, paired_difference
-from cl_lightning.reporting._formats import Rows, html_table, latex_table, markdown_table
+from cl_lightning.reporting._formats import Rows, latex_table, markdown_table
 from cl_lightning.reporting._frames import Presets, differences_frame, results_frame, runs_frame
 from cl_lightning.reporting._names import Names
 from cl_lightning.reporting._paper import PaperTable
 from cl_lightning.reporting._printing import differences_rows, results_rows
-from cl_lightning.reporting.tables import COSTS, METRICS, usual_metrics
+from cl_lightning.reporting.pages import Picture, render_page
+from cl_lightning.reporting.tables import COSTS, METRICS, cell_names, usual_metrics
 from cl_lightning.reporting.text import aligned, csv_text
 from cl_lightning.runtime.files import atomic_file, write_text
 
@@ -80,11 +82,12 @@ class Report:
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write all tables, the figures as PDF and SVG, and one HTML page, whose path is returned."""
-        from cl_lightning.reporting._page import report_page
-
         folder = Path(folder).expanduser()
+        scenarios = list(self._draw(folder / "figures"))
         files = {
-            "report.html": report_page(self._tables(), self.notes, dict(self._draw(folder / "figures"))),
+            "report.html": render_page(
+                "report.html", tables=self._tables(), notes=self.notes, scenarios=scenarios
+            ),
             "report.md": self.render("markdown"),
             "report.tex": self.render("latex"),
             "table.tex": self.render("paper"),
@@ -99,7 +102,7 @@ class Report:
         return self.render()
 
     def _repr_html_(self) -> str:
-        return "\n".join(f"<h4>{title}</h4>\n{html_table(rows)}" for title, rows in self._tables().items())
+        return render_page("tables.html", tables=self._tables(), notes=self.notes)
 
     def _tables(self) -> dict[str, Rows]:
         tables = {
@@ -108,10 +111,9 @@ class Report:
         }
         return {title: rows for title, rows in tables.items() if rows}
 
-    def _draw(self, folder: Path) -> Iterator[tuple[str, str]]:
-        """Write each scenario's figures into `folder`, and yield its name and its part of the page."""
-        from cl_lightning.reporting._cell_plots import Palette, comparisons
-        from cl_lightning.reporting._page import scenario_plots
+    def _draw(self, folder: Path) -> Iterator[dict[str, Any]]:
+        """Write each scenario's figures into `folder`, and yield its part of the page."""
+        from cl_lightning.reporting._cell_plots import Palette, comparisons, final_state
         from cl_lightning.reporting.plots import house_style
 
         palette = Palette(self._cells, self._names)
@@ -123,8 +125,10 @@ class Report:
                     for form, metadata in _UNDATED.items():
                         with atomic_file(folder / f"{stem}_{name}.{form}") as file:
                             figure.savefig(file, format=form, bbox_inches="tight", metadata=metadata)
-                images = scenario_plots(cells, figures.values())
-            yield cells[0].scenario, images
+                pictures = [Picture.of(figure) for figure in figures.values()]
+                names = cell_names(cells)
+                details = {names[cell]: list(map(Picture.of, final_state(cell))) for cell in cells}
+            yield {"name": cells[0].scenario, "comparisons": pictures, "details": details}
 
     def _remarks(self, baseline: str | None) -> Iterator[str]:
         cells = self._cells
@@ -141,3 +145,10 @@ class Report:
         )
         if alone:
             yield f"Not compared, as no baseline has the same stream and seed: {', '.join(alone)}."
+
+
+def sweep_table(runs: Iterable[Results]) -> str:
+    """The table that ends a sweep: a report's results, without the costs and the protocol."""
+    cells = gather(runs)
+    metrics = usual_metrics(cells)
+    return aligned([row[:-1] for row in results_rows(results_frame(cells, metrics, None), metrics)])

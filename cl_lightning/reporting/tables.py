@@ -1,12 +1,10 @@
-"""The figures that a table can show, the words that name a setting, and the table that ends a sweep."""
+"""The figures that a table can show, and the words that name a setting."""
 
 import json
-import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from cl_lightning.reporting._comparison import Cell, Results, gather, telling_keys
-from cl_lightning.reporting.text import aligned
+from cl_lightning.reporting._comparison import Cell, telling_keys
 
 METRICS = {
     "validation_accuracy": "validation",
@@ -43,34 +41,6 @@ _USUAL = (
     "constant_accuracy",
     "forgetting",
 )
-
-
-def mean_and_spread(values: Sequence[float | None], factor: float = 100) -> str:
-    """By default in percent, with the sample standard deviation if there is more than one value."""
-    known = [factor * value for value in values if value is not None]
-    if len(known) < len(values) or not known:
-        return "n/a"
-    return f"{statistics.mean(known):.2f}" + (f" ± {statistics.stdev(known):.2f}" if len(known) > 1 else "")
-
-
-def sweep_table(runs: Iterable[Results]) -> str:
-    """One row for each setting, with a column for each key that tells rows apart."""
-    cells = gather(runs)
-    keys = [
-        "learner",
-        "scenario",
-        *dict.fromkeys(key for keys in telling_keys(cells).values() for key in keys),
-    ]
-    metrics = usual_metrics(cells)
-    rows = [
-        [
-            *(cell.settings.get(key, "") for key in keys),
-            len(cell.runs),
-            *(mean_and_spread(cell.values(metric)) for metric in metrics),
-        ]
-        for cell in cells
-    ]
-    return aligned([[*keys, "seeds", *map(heading, metrics)], *rows])
 
 
 def usual_metrics(cells: Sequence[Cell]) -> list[str]:
@@ -121,7 +91,7 @@ def protocol(cell: Cell) -> str:
         in_batches and ("one pass" if epochs == 1 else f"{epochs} passes"),
         settings.get("learner.iterations", 1) > 1 and f"{settings['learner.iterations']} iterations a batch",
         not in_batches and not _REPEATS.isdisjoint(settings) and "many passes",
-        "learner.memory_size" in settings and f"{settings['learner.memory_size']:,} exemplars",
+        settings.get("learner.memory_size") is not None and f"{settings['learner.memory_size']:,} exemplars",
         "learner.memory_passes" in settings and f"{settings['learner.memory_passes']} passes over them",
         settings.get("learner.augment") and "augmented",
         any(str(model).startswith("timm:") for model in models) and "pretrained",

@@ -2,30 +2,22 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from cl_lightning.contract import Label
+from cl_lightning.contract import InputSpec, Label
 from cl_lightning.data.datasets import DatasetInputs, SampleChecker
 from cl_lightning.data.source import Samples, Source
 from cl_lightning.errors import UserError
 from cl_lightning.scenarios._texts import Texts
 from cl_lightning.scenarios.task import TaskPlan
 
-if TYPE_CHECKING:
-    from cl_lightning.scenarios.base import Scenario as _Mixin
-else:
-    _Mixin = object  # base.py imports this module, and mixes its class into Scenario
 
-
-class FromDatasets(_Mixin):
+class Datasets:
     """A label is a subclass. With a test set for each task, a label that recurs is a subclass in each."""
 
-    def __init__(
-        self, tasks: Sequence[Sequence[Any]], test: Any, text_model: Any = "auto", **options: Any
-    ) -> None:
-        super().__init__(**options)
+    def __init__(self, tasks: Sequence[Sequence[Any]], test: Any, text_model: Any) -> None:
         self._texts = Texts(text_model)
         if not isinstance(tasks, list | tuple) or not tasks or _is_sample(tasks[0]):
             raise UserError("from_tasks takes a list of tasks. For a single task, pass [dataset].")
@@ -36,11 +28,12 @@ class FromDatasets(_Mixin):
         tests = test if self._test_per_task else [] if test is None else [test]
         self._tests = {f"Test set {number}": part for number, part in enumerate(tests, 1)}
 
-    def load_source(self) -> Source:
+    def read(self, known: InputSpec | None, seed: int) -> tuple[Source, list[TaskPlan]]:
+        """The samples, in the form that the learner has `known` so far, and a plan for each data set."""
         check = SampleChecker()
-        self._texts.keep_to(self.demand.inputs)
+        self._texts.keep_to(known)
         train, test = (
-            DatasetInputs({name: self._texts.in_dataset(one) for name, one in part.items()}, check, self.seed)
+            DatasetInputs({name: self._texts.in_dataset(one) for name, one in part.items()}, check, seed)
             for part in (self._tasks, self._tests)
         )
         present = [list(dict.fromkeys(labels)) for labels in train.labels]
@@ -62,7 +55,7 @@ class FromDatasets(_Mixin):
             ]
             return Samples(inputs, np.array(found))
 
-        self._plans = [
+        plans = [
             TaskPlan(
                 {subclass_of(task, label): label for label in labels},
                 np.arange(*train.starts[task : task + 2]),
@@ -76,10 +69,7 @@ class FromDatasets(_Mixin):
             twice = Counter(names).most_common(1)[0][0]
             raise UserError(f"The label {twice} occurs both as a number and as a string. Use one type.")
         untaught = {index: label for (_, label), index in subclasses.items() if index >= planned}
-        return Source(train_samples, test_samples, names, self._texts.schema, untaught)
-
-    def plan_tasks(self, source: Source) -> list[TaskPlan]:
-        return self._plans
+        return Source(train_samples, test_samples, names, self._texts.schema, untaught), plans
 
 
 def _is_sample(item: Any) -> bool:

@@ -1,7 +1,10 @@
-"""Choosing, ordering and corrupting the samples of a stream, as pure functions of a generator."""
+"""Choosing, ordering and corrupting the samples of a stream, as pure functions."""
 
 import numpy as np
+import torch
 from numpy.random import Generator
+from torch import Tensor
+from torch.nn import functional as F
 
 from cl_lightning.errors import UserError
 
@@ -58,3 +61,13 @@ def blurred_order(sizes: list[int], blur: float, generator: Generator) -> np.nda
     """An order of the whole stream in which each sample has drifted by a normal `blur` of a task."""
     times = np.concatenate([task + np.arange(size) / size for task, size in enumerate(sizes)])
     return np.argsort(times + generator.normal(0, blur, len(times)), kind="stable")
+
+
+def rotate(images: Tensor, degrees: Tensor) -> Tensor:
+    """Turn each image anticlockwise about its centre by its own angle, filling the corners with zeros."""
+    angles = torch.deg2rad(degrees.to(images.device, torch.float32))
+    cos, sin, aspect = angles.cos(), angles.sin(), images.shape[2] / images.shape[3]
+    maps = torch.stack([cos, -sin * aspect, 0 * cos, sin / aspect, cos, 0 * cos], 1).view(-1, 2, 3)
+    grid = F.affine_grid(maps, list(images.shape), align_corners=False)
+    turned = F.grid_sample(images.float(), grid, align_corners=False)
+    return (turned if images.is_floating_point() else turned.round()).to(images.dtype)

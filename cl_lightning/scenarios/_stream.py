@@ -97,3 +97,16 @@ class SizedStream(Stream):
 
     def __len__(self) -> int:
         return self._length
+
+
+class HeldOutBatches:
+    """For `validate`, `test` and `predict`. No DataLoader either: every rank reads each sample once."""
+
+    def __init__(self, batches: Callable[[], Iterator[tuple[Any, ...]]], length: int) -> None:
+        self._batches, self._length = batches, length
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        return self._batches()
+
+    def __len__(self) -> int:
+        return self._length

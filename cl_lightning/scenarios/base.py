@@ -2,30 +2,34 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property
-from itertools import tee
+from functools import cached_property, partial
+from itertools import islice, tee
 from typing import Any
 
 import numpy as np
 import torch
+from pytorch_lightning import LightningDataModule
 from torch import Tensor
 
-from cl_lightning._arguments import plain_arguments
+from cl_lightning._arguments import describe_changes, plain_arguments
 from cl_lightning.contract import Batch, Demand, InputSpec, Label, Position
 from cl_lightning.data.source import Samples, Source
 from cl_lightning.errors import UserError, check_choice, check_count, check_number
+from cl_lightning.runtime.adapter import StreamAdapter
+from cl_lightning.runtime.ranks import check_ranks_agree
 from cl_lightning.runtime.seeding import resolve_seed
 from cl_lightning.scenarios._curriculum import Curriculum, DrawingOptions
-from cl_lightning.scenarios._datasets import FromDatasets
-from cl_lightning.scenarios._held_out_batches import HeldOutBatches
-from cl_lightning.scenarios._iterable import FromIterable
-from cl_lightning.scenarios._rotation import rotate
-from cl_lightning.scenarios._stream import Schedule, SizedStream, Stream
-from cl_lightning.scenarios._stream_data_module import StreamDataModule
+from cl_lightning.scenarios._datasets import Datasets
+from cl_lightning.scenarios._drawing import rotate
+from cl_lightning.scenarios._iterable import SampleIterable
+from cl_lightning.scenarios._stream import HeldOutBatches, Schedule, SizedStream, Stream
 from cl_lightning.scenarios.task import Task, TaskPlan
 
+_HELD_OUT_BATCH = 256
+_HOW_TO_HOLD_OUT = {"test": "Give it a test set.", "validation": "Set scenario.validation=0.1."}
 
-class Scenario(StreamDataModule):
+
+class Scenario(LightningDataModule):
     """Subclasses write `load_source` and `plan_tasks`; `from_tasks` and `from_iterable` need no subclass.
 
     Args:
@@ -74,6 +78,9 @@ class Scenario(StreamDataModule):
         )
         self.demand = Demand("no learner")
         """What the learner asked for; set before `load_source` runs for a `fit`."""
+        self.position = Position()
+        """Where the stream stands, counting the batch that is being learned."""
+        self._stream: Stream | None = None
 
     @staticmethod
     def from_tasks(tasks: Sequence[Sequence[Any]], test: Any = None, **options: Any) -> "Scenario":
@@ -152,7 +159,7 @@ class Scenario(StreamDataModule):
         progress = self._schedule().progress(self.position.task, self.position.offset)
         return rotate(x, torch.full((len(x),), self.rotation * progress))
 
-    # For the learner and Lightning.
+    # For the learner.
 
     def open(self, demand: Demand) -> tuple[InputSpec, Sequence[Label] | None]:
         self.demand = demand
@@ -172,6 +179,55 @@ class Scenario(StreamDataModule):
         most = self.batch_size if demand.horizon == "batch" else demand.max_task_samples
         return min(max(sizes), most or max(sizes)), sum(sizes)
 
+    def stream_state(self) -> dict[str, Any]:
+        """The scenario's part of a checkpoint."""
+        position = self.position._asdict()
+        del position["first_pass"], position["last_new"]  # they describe only the batch that has been learned
+        return {"position": position, "identity": self._identity()}
+
+    def load_stream_state(self, state: dict[str, Any]) -> None:
+        """Move to a saved position, if it is a position in this very stream."""
+        before, now = dict(state["identity"]), self._identity()
+        same_data = before.pop("data") == now.pop("data")
+        if (changes := describe_changes(before, now)) or not same_data:
+            raise UserError(
+                f"The checkpoint comes from another stream: {changes or 'the data or their order differ'}. "
+                "Use the same data and settings, or carry on in a new run with init_from "
+                "(in Python, load_from_checkpoint and then fit)."
+            )
+        self.position = Position(**state["position"])
+
+    # For Lightning. One `fit` is one pass, from a position that the scenario owns.
+
+    @property
+    def trainer(self) -> Any:  # type: ignore[override]
+        return self._attached_trainer
+
+    @trainer.setter
+    def trainer(self, trainer: Any) -> None:
+        # No hook comes before Lightning refuses clipping, or warns that it will run 1000 epochs.
+        self._attached_trainer = trainer
+        if trainer is not None:
+            StreamAdapter.attach(trainer)
+
+    def setup(self, stage: str | None = None) -> None:
+        if stage in ("fit", None):
+            self.position = Position()
+        if stage == "fit" and self.trainer is not None and self.trainer.world_size > 1:
+            check_ranks_agree({"scenario": self._identity()})
+
+    def train_dataloader(self) -> Stream:
+        self._stream = self._make_stream()
+        if self.trainer is not None:
+            self.trainer.should_stop = self.position.finished
+        return self._stream
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        if self.trainer.training:
+            self._advance(batch)
+        # Labels stay on the host, where the learner looks them up.
+        return batch[0].to(device, non_blocking=device.type == "cuda"), *batch[1:]
+
     def val_dataloader(self) -> HeldOutBatches:
         """The validation split; during `fit`, only of the subclasses seen so far."""
         return self._held_out_batches("validation")
@@ -189,7 +245,33 @@ class Scenario(StreamDataModule):
         if not fitting and getattr(learner, "stream_position", self.position) is not self.position:
             # The learner was trained on other data, whose columns and labels these must take on.
             self.open(replace(self.demand, inputs=learner.inputs, labels=learner.classes))
-        return HeldOutBatches(self, split, only_seen=fitting)
+        samples, rows = self.held_out(split)
+        if len(rows) == 0:
+            raise UserError(f"The scenario has no {split} samples. {_HOW_TO_HOLD_OUT[split]}")
+        count = -(-len(rows) // _HELD_OUT_BATCH)
+        return HeldOutBatches(partial(self._labelled_now, samples, rows, count, only_seen=fitting), count)
+
+    def _labelled_now(
+        self, samples: Samples, rows: np.ndarray, count: int, only_seen: bool
+    ) -> Iterator[tuple[Any, ...]]:
+        """`count` batches under the labels valid now. With task ids, a third entry has the rival labels."""
+        curriculum, position = self.curriculum, self.position
+        labels = curriculum.labels_valid_in(position.task) if position.steps else curriculum.final_labels
+        if only_seen and position.steps:
+            rows = rows[np.isin(samples.subclasses[rows], list(self.subclasses_seen()))]
+        # Lightning asks for the length only once, so fewer rows make smaller batches.
+        chunks = [chunk for chunk in np.array_split(rows, count) if len(chunk)]
+        rivals = self.labels_of_own_task() if self.paradigm == "task" else None
+        for chunk, x in zip(chunks, samples.read_ahead(chunks), strict=True):
+            subclasses = samples.subclasses[chunk].tolist()
+            batch = self.drifted(x), [labels[subclass] for subclass in subclasses]
+            yield batch if rivals is None else (*batch, [rivals.get(subclass) for subclass in subclasses])
+
+    def _advance(self, batch: Batch) -> None:
+        assert self._stream is not None
+        self.position = self._stream.upcoming.popleft()
+        if self.position.finished:
+            self.trainer.should_stop = True
 
     def _describe(self) -> tuple[InputSpec, Sequence[Label] | None]:
         source = self.curriculum.source
@@ -229,13 +311,75 @@ class Scenario(StreamDataModule):
         return replace(samples, inputs=samples.inputs.to(device)) if fits else samples
 
     def _identity(self) -> dict[str, Any]:
+        """The settings that shape the stream, and under "data" a checksum."""
         settings = {name: getattr(self, name) for name in ("batch_size", "paradigm", "epochs", "rotation")}
         return {**plain_arguments({**settings, **asdict(self._options)}), "data": self.curriculum.checksum}
 
 
-class DatasetScenario(FromDatasets, Scenario):
+class DatasetScenario(Scenario):
     """What `Scenario.from_tasks` returns."""
 
+    def __init__(
+        self, tasks: Sequence[Sequence[Any]], test: Any, text_model: Any = "auto", **options: Any
+    ) -> None:
+        super().__init__(**options)
+        self._datasets = Datasets(tasks, test, text_model)
 
-class IterableScenario(FromIterable, Scenario):
-    """What `Scenario.from_iterable` returns."""
+    def load_source(self) -> Source:
+        source, self._plans = self._datasets.read(self.demand.inputs, self.seed)
+        return source
+
+    def plan_tasks(self, source: Source) -> list[TaskPlan]:
+        return self._plans
+
+
+class IterableScenario(Scenario):
+    """What `Scenario.from_iterable` returns: one task of unknown length."""
+
+    def __init__(
+        self, samples: Iterable[Any], test: Sequence[Any] | None, *, batch_size: int, text_model: Any = "auto"
+    ) -> None:
+        super().__init__(batch_size=batch_size, paradigm="data")
+        self._iterable = SampleIterable(samples, test, text_model, self.seed)
+
+    @property
+    def tasks(self) -> list[Task]:
+        raise UserError("A stream from an iterable has no task list. Use Scenario.from_tasks for one.")
+
+    def load_source(self) -> Source:
+        source, self._labels = self._iterable.source(self.demand.inputs)
+        return source
+
+    def plan_tasks(self, source: Source) -> list[TaskPlan]:
+        return [TaskPlan(dict(enumerate(self._labels)))]
+
+    def sizes(self) -> tuple[int, int]:
+        return self.batch_size, self.batch_size  # the stream's length is unknown
+
+    def subclasses_seen(self) -> set[int]:
+        seen = self._iterable.labels_used
+        return {index for index, label in self.curriculum.final_labels.items() if label in seen}
+
+    def setup(self, stage: str | None = None) -> None:
+        if stage in ("fit", None):
+            self._iterable.rewind(self.demand.inputs)
+        super().setup(stage)
+
+    def stream_state(self) -> dict[str, Any]:
+        return {**super().stream_state(), "used_checksum": self._iterable.used_checksum}
+
+    def load_stream_state(self, state: dict[str, Any]) -> None:
+        self._iterable.check_rewindable()
+        super().load_stream_state(state)
+        self._iterable.catch_up(self.batch_size, self.position.steps, state["used_checksum"])
+
+    def _advance(self, batch: Batch) -> None:
+        self._iterable.note_used(batch)
+        super()._advance(batch)
+
+    def _describe(self) -> tuple[InputSpec, None]:
+        source = self.curriculum.source
+        return InputSpec.of(source.train.read(np.zeros(1, np.int64)), source.schema), None
+
+    def _make_stream(self) -> Stream:
+        return Stream(lambda: islice(self._iterable.batches(self.batch_size), self.position.steps, None))

@@ -31,7 +31,7 @@ def test_a_sweep_ends_in_a_table_survives_a_failed_job_and_then_does_only_what_i
         row = next(
             line
             for line in second.out.splitlines()
-            if line.split()[:4] == ["cope", "split_digits", str(momentum), "2"]
+            if line.split()[:4] == ["split_digits", "cope", f"momentum={momentum}", "2"]
         )
         assert f"{statistics.mean(values):.2f} ± {statistics.stdev(values):.2f}" in row
 

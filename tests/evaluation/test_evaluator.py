@@ -10,7 +10,6 @@ from pytorch_lightning.loggers import Logger
 from cl_lightning import UserError
 from cl_lightning.data import Samples, Source
 from cl_lightning.evaluation import Evaluator
-from cl_lightning.evaluation.confusion import confusion_counts
 from cl_lightning.learners import CoPE, Learner
 from cl_lightning.scenarios import CustomScenario, Scenario, SplitScenario
 from support import blobs, fit
@@ -245,5 +244,5 @@ def test_a_large_confusion_keeps_only_the_cells_that_occur():
     scenario = Scenario.from_tasks([samples], samples, batch_size=400)
     confusion = evaluated(Lookup(keep=100), scenario)[0]["confusion"]
     assert confusion["counts"] is None and len(confusion["cells"]) == 400
-    answers = [confusion["answers"][column] for column in confusion_counts(confusion).argmax(1)]
+    answers = [confusion["answers"][column] for _, column, _ in confusion["cells"]]
     assert answers == [label if label >= 300 else confusion["answers"][0] for label in confusion["labels"]]

@@ -12,13 +12,15 @@ from scipy import stats
 
 from cl_lightning import report
 from cl_lightning.cli import main
+from cl_lightning.config._files import options_of
 from cl_lightning.config._resolve import preset_of
 from cl_lightning.reporting import RunFolder
 from cl_lightning.reporting._cell_plots import Palette, pooled_confusion, sweeps
 from cl_lightning.reporting._comparison import baselines, gather, paired_difference
-from cl_lightning.reporting._formats import html_table, latex_table, markdown_table
+from cl_lightning.reporting._formats import latex_table, markdown_table
 from cl_lightning.reporting._names import Names
 from cl_lightning.reporting._published import published
+from cl_lightning.reporting.pages import render_page
 from cl_lightning.reporting.tables import protocol, variant_names
 from support import compose
 
@@ -100,6 +102,30 @@ def test_python_gets_numbers_and_nothing_is_printed_or_written(sweep, tmp_path, 
     assert found.table.loc["CoPE memory_size=50", ("Split digits", "forgetting")] == pytest.approx(
         forgetting["cope", "memory_size=50"]
     )
+
+
+def test_every_learners_settings_can_be_reported(sweep, tmp_path):
+    run = RunFolder.below(sweep)[0].read_results()
+    for name in options_of("learner"):
+        settings = {**run["settings"], "learner": compose(f"learner={name}")["learner"]}
+        (tmp_path / name).mkdir()
+        RunFolder(tmp_path / name).write_results({**run, "learner": name, "settings": settings})
+    found = report(tmp_path)
+    assert list(found.results["learner"]) == options_of("learner")
+    assert all(name in found.render("text") for name in options_of("learner"))
+    assert found.render("paper").count(r"\\") > len(options_of("learner"))
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_plots")
+@pytest.mark.parametrize("name", options_of("learner"))
+def test_a_run_of_every_learner_can_be_reported(cli, name):
+    quick = {"steps_per_task": 2, "vae_steps": 2, "classifier_steps": 2, "max_epochs": 1, "epochs": 1}
+    keys = [f"learner.{key}={quick[key]}" for key in quick.keys() & compose(f"learner={name}")["learner"]]
+    small = ["scenario.samples_per_task=20", "scenario.class_order=[0,1,2,3]", "trainer=cpu"]
+    assert cli(f"learner={name}", *keys, *small, "output_dir=run").code == 0
+    done = cli("report", "run")
+    assert (done.code, name in done.out, Path("report/report.html").exists()) == (0, True, True)
 
 
 def test_a_run_counts_once_and_an_unfinished_one_is_named(cli, sweep, tmp_path):
@@ -257,7 +283,8 @@ def test_the_users_text_stays_text():
     found = []
     parser = HTMLParser()
     parser.handle_data = found.append
-    parser.feed(html_table(rows))
-    assert rows[1][0] in found
+    scenarios = [{"name": rows[1][0], "comparisons": [], "details": {}}]
+    parser.feed(render_page("report.html", tables={"": rows}, notes=rows[1], scenarios=scenarios))
+    assert found.count(rows[1][0]) == 4
     assert markdown_table(rows).endswith(r"| \<b\>\|a\$b_c \& \_50%\_ |")
     assert r"\textless{}b\textgreater{}\textbar{}a\$b\_c \& \_50\%\_ \\" in latex_table(rows)

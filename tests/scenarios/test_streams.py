@@ -13,7 +13,7 @@ from cl_lightning.config._files import options_of
 from cl_lightning.contract import Demand, Position
 from cl_lightning.data import Samples, Source
 from cl_lightning.scenarios import CustomScenario, ImbalancedScenario, Scenario, SplitScenario
-from cl_lightning.scenarios._rotation import rotate
+from cl_lightning.scenarios._drawing import rotate
 from cl_lightning.scenarios._stream import Schedule
 from support import blobs, compose, real_source
 
