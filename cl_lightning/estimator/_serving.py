@@ -21,6 +21,7 @@ from cl_lightning.estimator._data_files import (
 from cl_lightning.estimator._fitted import Fitted
 from cl_lightning.estimator._saving import read_model
 from cl_lightning.ledger import Rows
+from cl_lightning.serving import score_labels
 
 
 def open_to_ask(folder: str | os.PathLike[str]) -> Fitted:
@@ -54,8 +55,6 @@ def answer_rows(
 
 def evaluate(fitted: Fitted, data: Path | None, options: FileOptions) -> dict[str, Any]:
     """The figures on labelled data or, without any, those of leaving out each stored sample in turn."""
-    from cl_lightning.evaluation.by_label import score_labels  # which imports Lightning
-
     if data is None:
         answers = fitted.ledger.leave_one_out()
         return {"protocol": "leave-one-out", **score_labels(answers.labels, answers.predicted)}

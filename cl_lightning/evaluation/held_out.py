@@ -1,7 +1,7 @@
 """Held-out samples that pass from run to run, so that a later run can be scored without the earlier files."""
 
 import zipfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,6 +55,23 @@ class HeldOut:
             self.select(np.array([label not in removed for label in self.labels], bool)) if removed else self
         )
         return HeldOut(kept.x, kept.hashes, [renamed.get(label, label) for label in kept.labels])
+
+    def sent_again(self, scenario: OwnDataScenario | None) -> tuple[list[Label | None], list[bool]]:
+        """The label that each sample comes with in `scenario`, or None; and whether it is trained on."""
+        if scenario is None:
+            return [None] * len(self), [False] * len(self)
+        source, final = scenario.curriculum.source, scenario.curriculum.final_labels
+        given: dict[int, list[Label]] = defaultdict(list)
+        for samples, hashes in ((source.train, scenario.train_hashes), (source.test, scenario.test_hashes)):
+            if samples is not None:
+                for row in np.flatnonzero(np.isin(hashes, self.hashes)):
+                    given[int(hashes[row])].append(final[int(samples.subclasses[row])])
+        # Equal rows of a table may differ in their labels, so a label stands as long as one of them has it.
+        labels = [
+            None if key not in given else old if old in given[key] else given[key][-1]
+            for key, old in zip(self.hashes.tolist(), self.labels, strict=True)
+        ]
+        return labels, np.isin(self.hashes, scenario.train_hashes).tolist()
 
     def joined(self, later: "HeldOut") -> "HeldOut":
         """Both sets, thinned out evenly if they are too large."""

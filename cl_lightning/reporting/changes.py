@@ -8,6 +8,11 @@ from cl_lightning.reporting.text import aligned, counted, percent, printable, so
 
 _MAX_LISTED = 20
 _MAX_COLUMNS = 6
+_COMPARED_ON = {
+    "unrevised": "earlier held-out data",
+    "test": "your test data",
+    "test_and_held_out": "test and held-out data",
+}
 
 
 def data_rows(data: dict[str, Any]) -> list[tuple[str, str]]:
@@ -42,7 +47,7 @@ def what_changed(changes: dict[str, Any]) -> str:
         if len(revisions) > _MAX_LISTED:
             revisions[_MAX_LISTED:] = [f"and {len(revisions) - _MAX_LISTED:,} more; see events.jsonl"]
         rows += _under("revised labels", revisions)
-        rows += _held_out_rows(changes)
+        rows += _gate_rows(changes)
     since = Path(changes["since"])
     with suppress(ValueError):
         since = since.relative_to(Path.cwd())
@@ -53,21 +58,11 @@ def _under(heading: str, lines: list[str]) -> list[tuple[str, str]]:
     return [("" if place else heading, line) for place, line in enumerate(lines)]
 
 
-def _held_out_rows(changes: dict[str, Any]) -> list[tuple[str, str]]:
-    rows = []
-    if changes["unrevised"]:
-        rows.append(("earlier held-out data", _shift(changes["unrevised"])))
-    for revised in changes["revised"][:_MAX_LISTED]:
-        moved = f"{percent(revised['moved'])} now get {' or '.join(map(repr, revised['new_labels']))}"
-        rows.append((f"held out as {revised['label']!r}", f"{_shift(revised)}; {moved}"))
-    if changes["corrected"]:
-        rows.append(("sent again, corrected", f"{_shift(changes['corrected'])}, against their new labels"))
-    if changes["now_trained_on"]:
-        trained_on = counted(changes["now_trained_on"], "sample")
-        rows.append(("no longer held out", f"{trained_on}, which this run trained on"))
-    rows = rows or [("earlier held-out data", "none")]
-    if changes.get("test"):
-        rows.append(("your test data", f"{_shift(changes['test'])}, on the labels that both runs know"))
+def _gate_rows(changes: dict[str, Any]) -> list[tuple[str, str]]:
+    rows = [(heading, _shift(changes[key])) for key, heading in _COMPARED_ON.items() if changes.get(key)]
+    rows = rows or [(_COMPARED_ON["unrevised"], "none")]
+    if count := changes.get("set_aside"):
+        rows.append(("set aside", f"{counted(count, 'held-out sample')}, revised or trained on in this run"))
     if lost := changes.get("lost_labels"):
         rows.append(("labels wiped out", f"{some(lost)}: nearly all such samples now get another label"))
     if unchecked := changes.get("unchecked_labels"):

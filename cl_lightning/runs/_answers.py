@@ -1,8 +1,8 @@
 """A trained learner's answers to the user's files, and their score where the files have labels."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, tee
+from collections.abc import Iterable, Sequence
+from itertools import islice, tee
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cl_lightning import serving
 from cl_lightning.config import _build
 from cl_lightning.config._resolve import Config, only_edits_labels
 from cl_lightning.data.folder import ImageTree
@@ -18,7 +19,6 @@ from cl_lightning.data.intake import BadSamples
 from cl_lightning.data.table import read_rows
 from cl_lightning.data.tables import TABLE_SUFFIXES
 from cl_lightning.errors import UserError
-from cl_lightning.evaluation.by_label import score_labels
 from cl_lightning.evaluation.held_out import read_held_out
 from cl_lightning.learners import Learner
 from cl_lightning.reporting import RunFolder
@@ -43,55 +43,30 @@ def read_inputs(
     return "file", _read_images(source, image_shape_of(inputs), white_of(inputs), bad)
 
 
-def answer_rows(
-    learner: Learner, heading: str, batches: _Batches, top: int, threshold: float | None
-) -> Iterator[list[Any]]:
-    """A header, and a row for each sample. A label is None where it is "unknown", or is ruled out."""
-    top, labels = min(top, len(learner.classes)), [*learner.classes, None]
-    header = [heading, "label", "score"]
-    header += [f"{name}_{rank}" for rank in range(2, top + 1) for name in ("label", "score")]
-    if threshold is not None and top > 1:
-        header.append("best_guess")  # or the runners-up of an unknown row would lack their winner
-
-    def rows_of(names: Sequence[Any], x: Any) -> Iterator[list[Any]]:
-        scores = learner.scores(x)
-        ranked, columns = (part[:, :top] for part in scores.sort(dim=1, descending=True, stable=True))
-        columns = columns.masked_fill(ranked == -torch.inf, -1)
-        guesses, columns[:, 0] = columns[:, 0].tolist(), learner.choose(scores)
-        if threshold is not None:
-            columns[ranked[:, 0] < threshold, 0] = -1
-        for name, places, values, guess in zip(
-            names, columns.tolist(), ranked.tolist(), guesses, strict=True
-        ):
-            pairs = zip((labels[place] for place in places), values, strict=True)
-            yield [name, *chain.from_iterable(pairs), labels[guess]][: len(header)]
-
-    rows = chain.from_iterable(rows_of(names, x) for names, x in batches)
-    first = list(islice(rows, 1))  # before the header, so that a file that is refused yields nothing
-    return chain([header], first, rows)
+def model_of(learner: Learner, threshold: float | None = None) -> serving.Model:
+    """The learner, which answers "unknown" where its best score is below `threshold` or its own."""
+    least = max((each for each in (threshold, learner.unknown_threshold) if each is not None), default=None)
+    return serving.Model(
+        learner.classes,
+        lambda x: learner.scores(x).cpu().double().numpy(),
+        None if least is None else lambda x, scores: scores.max(1) >= least,
+    )
 
 
 def score_on(
     learner: Learner, data: Any, column: str | None, bad: BadSamples, **table_options: Any
 ) -> dict[str, Any]:
     """The learner's score, label by label, on a DataFrame or the Path of a labelled table or folder."""
-    inputs, known = learner.inputs, set(map(str, learner.classes))
+    inputs = learner.inputs
     assert inputs is not None
     batches: Iterable[tuple[Any, list[Any]]]
     if isinstance(data, Path):
-        batches = read_labelled(data, inputs, known, label=column, bad=bad, **table_options)
+        batches = read_labelled(data, inputs, learner.classes, label=column, bad=bad, **table_options)
     else:
         batches = [(data, _labels_in(data, column or inputs.schema.get("label", "label")))]
-    truth: list[Any] = []
-    answers: list[Any] = []
-    for x, labels in batches:
-        truth += labels
-        answers += learner.predict(x)
+    scores = serving.evaluate(model_of(learner), batches)
     bad.report()
-    if not truth:
-        raise UserError("There is no labelled sample to score. Give data that have some.")
-    scores = score_labels(truth, answers)
-    return {**scores, "unlearned_labels": [label for label in scores["labels"] if label not in known]}
+    return scores
 
 
 def kept_scores(run: RunFolder, config: Config) -> Tensor | None:

@@ -1,7 +1,8 @@
 """What `init_from` adds to a run: edited labels, the held-out samples handed on, and what changed."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +12,6 @@ from cl_lightning.config._resolve import OWN_DATA, Config
 from cl_lightning.contract import Label
 from cl_lightning.data.intake import warn
 from cl_lightning.errors import UserError, check_number
-from cl_lightning.evaluation.changes import Answer, compare, lost_labels, sent_again, shift, uncovered_labels
 from cl_lightning.evaluation.held_out import HeldOut, read_held_out, write_held_out
 from cl_lightning.learners import Learner
 from cl_lightning.memory import ReplayMemory
@@ -20,6 +20,7 @@ from cl_lightning.runs._gate import why_failed, why_incomplete
 from cl_lightning.runtime.checkpoints import write_checkpoint
 from cl_lightning.scenarios import Scenario
 from cl_lightning.scenarios._own_data import OwnDataScenario
+from cl_lightning.serving import judge
 
 _TEST_BATCH = 256
 
@@ -113,43 +114,59 @@ def edit_labels(run: RunFolder, config: Config) -> None:
         write_checkpoint({**earlier.checkpoint, **state}, run.checkpoint)
 
 
+class _Answered(NamedTuple):
+    label: Label
+    before: Label | None
+    after: Label | None
+    excused: bool = False
+
+
 def _changes(
     earlier: Inheritance, learner: Learner, scenario: OwnDataScenario | None
 ) -> tuple[dict[str, Any], HeldOut]:
-    """The changes, and those of the earlier held-out samples that are still good for testing."""
-    first_step, known = earlier.learner.steps_seen, set(earlier.learner.classes)
-    uncovered = uncovered_labels(event for event in learner.events if event["step"] > first_step)
-    held_out = earlier.held_out()
-    resent: list[Answer] = [None] * len(held_out)
-    trained_on = np.zeros(len(held_out), bool)
-    if scenario is not None and len(held_out):
-        resent, trained_on = sent_again(held_out, scenario)
-    before, after = (each.predict(held_out.x) for each in (earlier.learner, learner))
-    lost = lost_labels(held_out.labels, resent, before, after, uncovered)
-    checked, tested = set(held_out.labels), None
-    if scenario is not None and _has_own_test(scenario):
-        truth, *answers = _answers_on_test(scenario, earlier.learner, learner)
-        lost += lost_labels(truth, [None] * len(truth), answers[0], answers[1], uncovered)
-        checked, tested = checked | set(truth), shift(truth, *answers)
-    unchecked = [label for label in earlier.learner.classes if label not in checked]
+    """The entry "changes" of the results, and the inherited samples that are still good for testing.
+
+    A label is judged on the user's test data or, if they have none of it, on the inherited samples.
+    """
+    known = earlier.learner.classes
+    uncovered = _uncovered(event for event in learner.events if event["step"] > earlier.learner.steps_seen)
+    revisions = {(pair["old"], pair["new"]) for pair in uncovered}
+    tests = (
+        _on_test(scenario, earlier.learner, learner)
+        if scenario is not None and _has_own_test(scenario)
+        else []
+    )
+    inherited, still_good = _on_held_out(earlier, learner, scenario, revisions)
+    tested = {sample.label for sample in tests}
+    inherited = [sample for sample in inherited if sample.label not in tested]
+    truth, before, after, excused = list(zip(*tests, *inherited, strict=True)) or [()] * 4
+    revised = {old for old, _ in revisions}
+    verdict = judge(truth, before, after, known=known, revised=revised, excused=excused)
+    checked = set(truth)
     # Without samples to test on, a revision that took a label's last stored sample has wiped it out.
-    emptied = _stored_labels(earlier.learner) - _stored_labels(learner)
-    lost += [pair["old"] for pair in uncovered if pair["old"] in emptied - checked]
-    rows = np.flatnonzero(~trained_on)
-    held_out = held_out.select(rows)
-    resent, before, after = ([each[row] for row in rows] for each in (resent, before, after))
-    figures, moved = compare(held_out.labels, resent, before, after, uncovered)
-    changes = {
+    emptied = revised & (_stored_labels(earlier.learner) - _stored_labels(learner)) - checked
+    source = "test_and_held_out" if tests and inherited else "test" if tests else "unrevised"
+    figures = {"samples": verdict.samples, "before": verdict.before, "after": verdict.after}
+    return {
         **earlier.edits(),
         "new_labels": [label for label in learner.classes if label not in known],
         "uncovered": [pair for pair in uncovered if pair["old"] in known],
-        **figures,
-        "test": tested,
-        "lost_labels": list(dict.fromkeys(lost)),
-        "unchecked_labels": [label for label in unchecked if label not in lost],
-        "now_trained_on": int(trained_on.sum()),
-    }
-    return changes, held_out.select(~moved & np.array([label is None for label in resent], bool))
+        source: figures if verdict.samples else None,
+        "set_aside": sum(excused),
+        "drop": verdict.drop,
+        "lost_labels": verdict.lost_labels + [label for label in known if label in emptied],
+        "unchecked_labels": [label for label in known if label not in checked and label not in emptied],
+    }, still_good
+
+
+def _uncovered(events: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Each old and new label of the "uncover" events, with any exemplars touched and, of those, dropped."""
+    pairs: dict[tuple[Label, Label], Counter[str]] = defaultdict(Counter)
+    for event in events:
+        if event["event"] == "uncover":
+            old, new = event.get("old_label", event.get("label")), event.get("new_label", event.get("by"))
+            pairs[old, new] += Counter({key: event.get(key, 0) for key in ("exemplars", "dropped")})
+    return [{"old": old, "new": new, "exemplars": None, **counts} for (old, new), counts in pairs.items()]
 
 
 def _stored_labels(learner: Learner) -> set[Label | None]:
@@ -164,11 +181,8 @@ def _has_own_test(scenario: Scenario) -> bool:
     return bool(scenario.data_summary["test"]) and not scenario.data_summary["holdout"]
 
 
-def _answers_on_test(scenario: Scenario, earlier: Learner, learner: Learner) -> list[list[Any]]:
-    """The labels of the test samples, and both learners' answers.
-
-    Samples of new labels are left out: any gain on them would hide a loss on the others.
-    """
+def _on_test(scenario: Scenario, earlier: Learner, learner: Learner) -> list[_Answered]:
+    """Both learners' answers to the test samples of the earlier one's labels."""
     samples, rows = scenario.held_out("test")
     labels, known = scenario.curriculum.final_labels, set(earlier.classes)
     rows = rows[np.isin(samples.subclasses[rows], [key for key in labels if labels[key] in known])]
@@ -176,7 +190,31 @@ def _answers_on_test(scenario: Scenario, earlier: Learner, learner: Learner) -> 
     for x in samples.read_ahead(rows[at : at + _TEST_BATCH] for at in range(0, len(rows), _TEST_BATCH)):
         before += earlier.predict(x)
         after += learner.predict(x)
-    return [[labels[key] for key in samples.subclasses[rows].tolist()], before, after]
+    return list(map(_Answered, [labels[key] for key in samples.subclasses[rows].tolist()], before, after))
+
+
+def _on_held_out(
+    earlier: Inheritance,
+    learner: Learner,
+    scenario: OwnDataScenario | None,
+    revisions: Collection[tuple[Label, Label]],
+) -> tuple[list[_Answered], HeldOut]:
+    """Both learners' answers to the inherited samples, and those samples that the next run inherits.
+
+    A sample is excused if it was trained on, was sent again under another label, or has followed a revision.
+    """
+    held_out, answered, still_good = earlier.held_out(), [], []
+    answers = (each.predict(held_out.x) for each in (earlier.learner, learner))
+    for label, before, after, again, trained_on in zip(
+        held_out.labels, *answers, *held_out.sent_again(scenario), strict=True
+    ):
+        corrected, followed = again not in (None, label), again is None and (label, after) in revisions
+        # A correction takes the sample from its label, even if the learner lags behind.
+        answered.append(
+            _Answered(label, before, again if corrected else after, trained_on or corrected or followed)
+        )
+        still_good.append(again is None and not followed)
+    return answered, held_out.select(np.array(still_good, bool))
 
 
 def _hand_on(run: RunFolder, held_out: HeldOut, learner: Learner) -> None:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cl_lightning import serving
 from cl_lightning.config._compose import compose
 from cl_lightning.config._resolve import Config, names_of, only_edits_labels
 from cl_lightning.config._trust import check_trusted
@@ -256,14 +257,14 @@ class Run(os.PathLike[str]):
         source = _existing(data) if isinstance(data, str | os.PathLike) else None
 
         from cl_lightning.data.intake import BadSamples
-        from cl_lightning.runs._answers import answer_rows, read_inputs
+        from cl_lightning.runs._answers import model_of, read_inputs
 
         learner, bad = self._cached("predict"), BadSamples(skip_bad, "--skip-bad")
-        threshold = None if unknown is None else self._threshold(unknown)
+        model = model_of(learner, None if unknown is None else self._threshold(unknown))
         if source is None:
-            yield from answer_rows(learner, "row", [(range(1, len(data) + 1), data)], top, threshold)
+            yield from serving.predict(model, "row", [(range(1, len(data) + 1), data)], top)
         else:
-            yield from answer_rows(learner, *read_inputs(learner, source, bad, **options), top, threshold)
+            yield from serving.predict(model, *read_inputs(learner, source, bad, **options), top)
         bad.report()
 
     def _checked_config(self, *sections: str) -> Config:
@@ -292,12 +293,11 @@ class Run(os.PathLike[str]):
         return self._learners[use][1]
 
     def _threshold(self, false_rejection: float) -> float:
-        from cl_lightning.learners.base.learner import rejection_threshold
         from cl_lightning.runs._answers import kept_scores, scenario_scores
 
         if (scores := kept_scores(self._folder, self.config)) is None:
             scores = scenario_scores(self._load(), self._checked_config("scenario"))
-        return rejection_threshold(scores, false_rejection)
+        return serving.rejection_threshold(scores, false_rejection)
 
     def _evaluate_scenario(
         self, labels: str | None, split: str | None, data_dir: _Path | None

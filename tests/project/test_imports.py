@@ -18,7 +18,7 @@ LAYERS = [
     {"data", "memory", "networks"},
     {"text"},
     {"runtime"},
-    {"contract", "_pretrained"},
+    {"contract", "serving", "_pretrained"},
     {"", "_arguments", "_lazy", "errors"},
 ]
 """A package may import those in the rows below its own."""

@@ -43,9 +43,7 @@ def test_accuracy_below_a_constant_answer_is_explained(signal, advice):
     ],
 )
 def test_a_revision_says_what_was_done(counts, sentence):
-    nothing = dict.fromkeys(
-        ["renamed", "removed", "new_labels", "unrevised", "revised", "corrected", "now_trained_on"], ()
-    )
+    nothing = dict.fromkeys(["renamed", "removed", "new_labels"], ())
     pair = {"old": "ship", "new": "frog", **counts}
     assert f"the learner {sentence}\n" in what_changed({**nothing, "since": "mon", "uncovered": [pair]})
 

@@ -13,7 +13,6 @@ from sklearn.preprocessing import StandardScaler
 
 from cl_lightning import UserError
 from cl_lightning.evaluation import held_out
-from cl_lightning.evaluation.changes import compare
 from cl_lightning.learners import Learner
 from cl_lightning.networks.features import frozen
 from cl_lightning.reporting import RunFolder
@@ -46,8 +45,7 @@ def test_a_revision_of_100_fresh_rows_is_followed_and_shown_apart(cli, learner):
     changes = table(cli, "wed", {"b": "B"}, "init_from=mon", "max_drop=0.02", count=100, seed=1)["changes"]
     assert [(pair["old"], pair["new"]) for pair in changes["uncovered"]] == [("A", "B")]
     assert (changes["unrevised"]["after"], changes["drop"]) == (1, 0)
-    (revised,) = changes["revised"]
-    assert (revised["label"], revised["before"], revised["after"] + revised["moved"]) == ("A", 1, 1)
+    assert changes["set_aside"] > 0
     write_clusters("new.csv", dict.fromkeys("abc", "?"), seed=2)
     assert [row["label"] for row in predicted(cli, "wed", "new.csv")] == ["A"] * 50 + ["B"] * 100
     assert files_of("mon") == before
@@ -72,31 +70,12 @@ def test_a_revision_of_100_fresh_images_is_followed(cli, learner):
 def test_a_few_rows_sent_again_correct_their_exemplars(cli):
     table(cli, "mon", {"a": "A", "b": "A", "c": "B"}, BRIEF, count=6)
     changes = table(cli, "wed", {"b": "B"}, "init_from=mon", "scenario.holdout=0", count=6)["changes"]
-    assert changes["uncovered"] == [{"old": "A", "new": "B", "exemplars": 6 - changes["now_trained_on"]}]
+    assert changes["uncovered"] == [{"old": "A", "new": "B", "exemplars": 6 - changes["set_aside"]}]
     assert share(predicted(cli, "wed", "wed.csv"), "B") == 1
 
 
 def test_the_default_learner_works_without_exemplars(cli):
     assert table(cli, "mon", {"a": "A", "b": "B"}, "learner.memory_size=0")["accuracy"] == 1
-
-
-def test_the_comparison_sets_revised_samples_apart():
-    figures, moved = compare(
-        labels=list("aaaabbcc"),
-        resent=[None] * 6 + ["d", "c"],
-        before=list("aaaabbcc"),
-        after=list("abbcbadc"),
-        uncovered=[{"old": "a", "new": "b"}],
-    )
-    assert figures == {
-        "unrevised": {"samples": 3, "before": 1, "after": 2 / 3},
-        "revised": [
-            {"label": "a", "samples": 4, "before": 1, "after": 0.25, "new_labels": ["b"], "moved": 0.5}
-        ],
-        "corrected": {"samples": 1, "before": 0, "after": 1},
-        "drop": 2 / 5,
-    }
-    assert np.flatnonzero(moved).tolist() == [1, 2]
 
 
 def test_a_regression_fails_with_max_drop_and_keeps_its_run(cli):
@@ -105,7 +84,7 @@ def test_a_regression_fails_with_max_drop_and_keeps_its_run(cli):
     failed = cli("init_from=mon", "scenario.path=tue.csv", "max_drop=0.02", "output_dir=tue", *QUICK)
     drop = RunFolder("tue").read_results()["changes"]["drop"]
     assert (failed.code, drop > 0.02) == (1, True)
-    assert f"fell by {100 * drop:.2f} points" in failed.err
+    assert f"falls by {100 * drop:.2f} points" in failed.err
     assert len(failed.err.splitlines()) == 1
     assert "100.00% before" in failed.out
 

@@ -6,8 +6,8 @@ import pytest
 
 from cl_lightning import Run, UserError
 from cl_lightning.errors import DataWarning
-from cl_lightning.evaluation.changes import lost_labels
-from cl_lightning.runs._gate import gate_failures
+from cl_lightning.reporting import RunFolder
+from cl_lightning.runs._gate import check_gate
 from own_files import QUICK, train, write_clusters
 
 pytestmark = pytest.mark.usefixtures("no_plots")
@@ -53,29 +53,36 @@ def test_the_users_own_test_data_count_and_a_new_label_hides_no_loss_on_them(cli
     write_clusters("test.csv", {"a": "A", "b": "A", "c": "C", "d": "D"}, count=10, seed=1)
     write_clusters("revised.csv", {"a": "A", "b": "C", "c": "C", "d": "D"}, count=10, seed=1)
     train(cli, "mon", *MONDAY, "scenario.holdout=0")
-    with pytest.raises(UserError, match=r"test data fell by 33\.33 points, from 100\.00% to 66\.67%"):
+    with pytest.raises(UserError, match=r"falls by 33\.33 points, and the limit is 2\."):
         Run.train(*TUESDAY, "scenario.test=test.csv", "output_dir=tue")
     assert Path("tue/results.json").exists()
     changes = Run.train(*TUESDAY, "scenario.test=revised.csv").results["changes"]
     assert changes["test"] == {"samples": 30, "before": 2 / 3, "after": 1}
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "resent", "uncovered", "lost"),
-    [
-        ("aaaa", "bbbb", "....", False, True),
-        ("aaaa", "abbb", "....", True, False),  # a partial revision
-        ("aaaa", "aaaa", "bbbb", False, True),  # every sample was corrected, though the learner lags
-        ("abbb", "bbbb", "....", False, False),  # chance
-        ("abbb", "bbbb", "....", True, True),
-        ("bbbb", "bbbb", "....", True, False),  # it was lost before
-    ],
-)
-def test_when_a_label_counts_as_wiped_out(before, after, resent, uncovered, lost):
-    resent, pairs = [None if each == "." else each for each in resent], [{"old": "a"}] * uncovered
-    assert lost_labels("aaaa", resent, before, after, pairs) == ["a"] * lost
+def test_a_label_that_the_test_data_lack_is_judged_on_the_inherited_samples(cli):
+    write_clusters("mon.csv", {"a": "A", "b": "B", "c": "C"})
+    write_clusters("tue.csv", {"a": "B"})
+    write_clusters("test.csv", {"c": "C"}, count=10, seed=1)
+    train(cli, "mon", *MONDAY)
+    failed = cli(*TUESDAY, "scenario.test=test.csv", "output_dir=tue")
+    changes = Run("tue").results["changes"]
+    assert (failed.code, changes["lost_labels"], changes["unchecked_labels"]) == (1, ["A"], [])
+    assert changes["test_and_held_out"]["samples"] > 10
 
 
-def test_a_drop_of_exactly_the_limit_passes_and_nothing_to_compare_on_fails():
-    assert gate_failures(0.02, {"drop": 1 / 50, "test": {"before": 1.0, "after": 0.98}}) == []
-    assert "cannot be checked" in gate_failures(0.02, {"drop": None})[0]
+def test_samples_that_are_sent_again_under_another_label_are_no_drop_but_can_wipe_theirs_out(cli):
+    write_clusters("mon.csv", {"a": "A", "b": "A", "c": "C"})
+    train(cli, "mon", "scenario=table", "scenario.path=mon.csv", "learner=slda")
+    write_clusters("tue.csv", {"b": "C"})
+    changes = Run.train(*TUESDAY).results["changes"]
+    assert changes["set_aside"] > 0 and (changes["drop"], changes["lost_labels"]) == (0, [])
+    write_clusters("tue.csv", {"a": "C", "b": "C"})
+    with pytest.raises(UserError, match="Nearly all samples of 'A'"):
+        Run.train(*TUESDAY)
+
+
+def test_a_run_of_release_0_1_that_fell_on_its_test_data_alone_has_still_failed():
+    changes = {"drop": 0.0, "test": {"samples": 10, "before": 1.0, "after": 0.9}}
+    with pytest.raises(UserError, match=r"falls by 10\.00 points"):
+        check_gate({"max_drop": 0.02, "init_from": "mon"}, {"changes": changes}, RunFolder("tue"))

@@ -1,7 +1,6 @@
 """What every learner is: labels in, labels out, and the four methods that a method fills in."""
 
 import logging
-import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from torch import Tensor
 
 from cl_lightning.contract import InputSpec, Label, as_inputs, as_label
 from cl_lightning.data.table import as_encoded, check_extends, read_frame
-from cl_lightning.errors import UserError, check_number
+from cl_lightning.errors import UserError
 from cl_lightning.learners.base._other_loops import OtherLoops
 from cl_lightning.learners.base._persistence import Persistent
 from cl_lightning.learners.base._stream_module import StreamModule
@@ -26,6 +25,7 @@ from cl_lightning.runtime.console import Bar
 from cl_lightning.runtime.lightning import trainer_of
 from cl_lightning.runtime.seeding import LOCK, seeded
 from cl_lightning.runtime.tensors import on_device, tensors_in
+from cl_lightning.serving import rejection_threshold
 from cl_lightning.text import check_same_text_model, encode_if_texts
 
 _log = logging.getLogger("cl_lightning.events")
@@ -43,18 +43,6 @@ class Step(NamedTuple):
     """`y` again, readable without waiting for the device."""
     result: Any
     """What `learn` returned."""
-
-
-def rejection_threshold(best_scores: Tensor, false_rejection: float) -> float:
-    """The score that a further sample like these falls below with probability `false_rejection` at most."""
-    rate = check_number("The false-rejection rate", false_rejection, above=0, below=1)
-    rank = math.floor(rate * (len(best_scores) + 1) + 1e-9)
-    if rank == 0:
-        raise UserError(
-            f"A false-rejection rate of {rate} takes at least {math.ceil(1 / rate - 1)} held-out samples to "
-            f"calibrate, and there are {len(best_scores)}. Choose a higher rate, or hold out more."
-        )
-    return float(best_scores.sort().values[min(rank, len(best_scores)) - 1])
 
 
 def _between_steps(method: _Method) -> _Method:

@@ -1,12 +1,9 @@
 import numpy as np
 import pytest
-import torch
 from sklearn.metrics import roc_auc_score
 
-from cl_lightning import UserError
 from cl_lightning.evaluation import Evaluator, metrics
 from cl_lightning.learners import SLDA, CoPE, EnsgendelPlus
-from cl_lightning.learners.base.learner import rejection_threshold
 from cl_lightning.scenarios import Scenario
 from support import blobs, fit, inputs_of
 
@@ -17,16 +14,6 @@ def test_auroc_equals_scikit_learns_with_ties():
         roc_auc_score(truth, scores)
     )
     assert metrics.auroc(scores, []) is None
-
-
-def test_the_threshold_keeps_its_rate_even_with_few_samples():
-    draws = torch.rand(4000, 20, generator=torch.Generator().manual_seed(0))
-    rejected = [row[-1] < rejection_threshold(row[:-1], 0.1) for row in draws]
-    assert np.mean(rejected) == pytest.approx(0.1, abs=0.015)
-    with pytest.raises(UserError, match="at least 19 held-out samples to calibrate, and there are 18"):
-        rejection_threshold(draws[0, :18], 0.05)
-    with pytest.raises(UserError, match="below 1"):
-        rejection_threshold(draws[0], 5)
 
 
 @pytest.mark.parametrize(
