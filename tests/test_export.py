@@ -11,8 +11,8 @@ import torch
 from cl_lightning import UserError, export
 from cl_lightning.data import load_source
 from cl_lightning.export import export_onnx
+from cl_lightning.export.check import check_export
 from cl_lightning.learners import SLDA, CoPE, Ensgendel, EnsgendelPlus, LedgerLearner, Reservoir
-from cl_lightning.runtime.onnx_check import check_export
 from cl_lightning.scenarios import Scenario
 from own_files import predicted, train
 from support import ROOT, fit

@@ -14,11 +14,11 @@ from cl_lightning.errors import UserError
 from cl_lightning.estimator._encoding import Images, Tables, Texts
 from cl_lightning.estimator._fitted import Fitted
 from cl_lightning.estimator._images import backbone_of
+from cl_lightning.export.check import CHECKED_SAMPLES, check_scores
+from cl_lightning.export.graph import finished, require_onnx, trace
 from cl_lightning.ledger import Rows
 from cl_lightning.ledger._calibration import LEAST_BEST_SCORE
 from cl_lightning.ledger.scorer import Scorer
-from cl_lightning.runtime.onnx_check import CHECKED_SAMPLES, check_scores
-from cl_lightning.runtime.onnx_graph import finished, require_onnx, trace
 
 _DATE_WIDTH = 1 + 2 * len(PERIODS)
 _FAR_FROM_ZERO = 1e4  # in standard deviations; float32 would blur such a column

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -10,13 +10,15 @@ from torch import Tensor, nn
 from cl_lightning.contract import InputSpec
 from cl_lightning.data.onnx_inputs import is_free_text, take_table
 from cl_lightning.errors import UserError
-from cl_lightning.learners import Learner
+from cl_lightning.export.check import check_export
+from cl_lightning.export.graph import finished, require_onnx, trace
 from cl_lightning.runtime.files import atomic_file
-from cl_lightning.runtime.onnx_check import check_export
-from cl_lightning.runtime.onnx_graph import finished, require_onnx, trace
+
+if TYPE_CHECKING:
+    from cl_lightning.learners import Learner
 
 
-def export_onnx(learner: Learner, path: str | os.PathLike[str], *, keep_text: Sequence[str] = ()) -> None:
+def export_onnx(learner: "Learner", path: str | os.PathLike[str], *, keep_text: Sequence[str] = ()) -> None:
     """Write a model that takes batches of any size.
 
     Its input `x` is what `learner.predict` takes. For a table, `x` holds the numbers, dates and vectors,
@@ -34,7 +36,7 @@ def export_onnx(learner: Learner, path: str | os.PathLike[str], *, keep_text: Se
         file.write(content)
 
 
-def onnx_model(learner: Learner, keep_text: Sequence[str] = ()) -> bytes:
+def onnx_model(learner: "Learner", keep_text: Sequence[str] = ()) -> bytes:
     """What `export_onnx` writes."""
     require_onnx()
     inputs = learner.inputs
@@ -56,7 +58,7 @@ def onnx_model(learner: Learner, keep_text: Sequence[str] = ()) -> bytes:
 
 
 class _Prediction(nn.Module):
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, learner: "Learner") -> None:
         super().__init__()
         # In a tuple, the learner's state stays out of the graph, but for the tensors that `forward` reads.
         self._learner = (learner,)
@@ -67,7 +69,7 @@ class _Prediction(nn.Module):
         return learner.choose(scores), scores.amax(1), scores
 
 
-def _trace(learner: Learner, inputs: InputSpec) -> Any:
+def _trace(learner: "Learner", inputs: InputSpec) -> Any:
     dtype = torch.uint8 if inputs.dtype == "uint8" else torch.float32
     example = torch.zeros(3, *inputs.shape, dtype=dtype, device=learner.device)
     learner.scores(example)  # some learners solve for their weights at the first prediction
