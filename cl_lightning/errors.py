@@ -2,11 +2,14 @@
 
 import difflib
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
 _Choice = TypeVar("_Choice")
+_prefix = ContextVar("prefix", default="")
 
 
 class UserError(ValueError):
@@ -15,6 +18,27 @@ class UserError(ValueError):
 
 class DataWarning(UserWarning):
     """Something in the user's data that is handled, but perhaps not as they meant."""
+
+
+@contextmanager
+def settings_after(prefix: str) -> Iterator[None]:
+    """Within the block, messages spell a setting as the user types it after `prefix`: "--" or "scenario."."""
+    token = _prefix.set(prefix)
+    try:
+        yield
+    finally:
+        _prefix.reset(token)
+
+
+def setting(name: str) -> str:
+    """A reader's setting, for a message: date_order, --date-order or scenario.date_order."""
+    prefix = _prefix.get()
+    return prefix + (name.replace("_", "-") if prefix == "--" else name)
+
+
+def settings_are_typed() -> bool:
+    """Whether a command or a scenario is reading, and not a call from Python."""
+    return bool(_prefix.get())
 
 
 def check_number(

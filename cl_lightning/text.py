@@ -79,24 +79,15 @@ def text_encoder(model: str | os.PathLike[str] | Mapping[str, Any] = "auto") -> 
 
     Args:
         model: The name or folder of a sentence-transformers model; "hashed" for character n-grams, which
-            need no download; or what `TextEncoder.describe` returned. "auto" is all-MiniLM-L6-v2 if it can
-            be had, and otherwise "hashed", with a warning. Code that comes with a model is never run.
+            need no download; or what `TextEncoder.describe` returned. "auto" is all-MiniLM-L6-v2, or without
+            the `text` extra "hashed", with a warning. Code that comes with a model is never run.
     """
     if isinstance(model, Mapping):
         return TextEncoder(model["name"], model["size"], list(model["fingerprint"]))
     if not isinstance(model, str | os.PathLike) or not model:
         raise UserError(f"A text model must be a name, a folder, auto or hashed; got {model!r}.")
     if model == "auto":
-        try:
-            return text_encoder(DEFAULT_TEXT_MODEL)
-        except UserError as error:
-            warnings.warn(
-                "Texts are encoded as hashed character n-grams, which match spelling and not meaning, and "
-                f"later updates keep to them. {error}",
-                DataWarning,
-                stacklevel=2,
-            )
-            return text_encoder(_HASHED)
+        return _default_encoder()
     name = os.path.expanduser(model)
     if name != _HASHED and os.path.isdir(name):
         name = os.path.abspath(name)
@@ -129,6 +120,24 @@ def check_same_text_model(learned: Mapping[str, Any], new: Mapping[str, Any]) ->
             f"The learner knows the vectors of {before['name']}, and these texts were encoded by another "
             f"model, {now['name']}. Leave text_model open, or start a new learner."
         )
+
+
+def _default_encoder() -> TextEncoder:
+    if find_spec("sentence_transformers") is None:
+        warnings.warn(
+            "Texts are encoded as hashed character n-grams, which match spelling and not meaning, and later "
+            "updates keep to them. For a pretrained model, pip install 'cl_lightning[text]'.",
+            DataWarning,
+            stacklevel=3,
+        )
+        return text_encoder(_HASHED)
+    try:
+        return text_encoder(DEFAULT_TEXT_MODEL)
+    except UserError as error:
+        raise UserError(
+            f"{error} To do without it, at a cost in accuracy, use --features hashed (features='hashed' for "
+            "a Classifier, text_model=hashed for a scenario)."
+        ) from None
 
 
 class _Model:

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from cl_lightning import __version__
-from cl_lightning.errors import DataWarning, UserError, suggestion
+from cl_lightning.errors import DataWarning, UserError, settings_after, suggestion
 
 COMMANDS = {
     "learn": "create or update a classifier for texts, images or tables, which can be edited and undone",
@@ -34,7 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     _find_modules_here(trust=not {"--trust", "trust=true"}.isdisjoint(arguments))
     with exit_on_user_error(), _plain_data_warnings():
         if first in COMMANDS:
-            import_module(f"{__name__}.{first}").main(arguments[1:])
+            with settings_after("--"):
+                import_module(f"{__name__}.{first}").main(arguments[1:])
         elif {"-h", "--help"} & set(arguments):
             print(import_module(f"{__name__}._help").help_text())
         elif first == "--version":

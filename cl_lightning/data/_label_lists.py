@@ -2,14 +2,14 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from cl_lightning.data._tree import (
     ImageTree,
-    LabelledImages,
+    LabelledFiles,
     as_text,
     entries_of,
     is_hidden,
@@ -18,10 +18,10 @@ from cl_lightning.data._tree import (
 )
 from cl_lightning.data.intake import BadSamples, composed, counted, listed
 from cl_lightning.data.tables._file import Hints, TableFile, column_key
-from cl_lightning.data.tables._formats import open_table
+from cl_lightning.data.tables._formats import open_file
 from cl_lightning.errors import UserError
 
-_SUFFIXES = (".csv", ".tsv", ".xlsx", ".csv.gz")
+_SUFFIXES = (".csv", ".tsv", ".xlsx", ".csv.gz", "annotations.txt")
 _LABEL_NAMES = ("label", "labels", "class", "classname", "category", "choice", "target")
 _SPLIT_NAMES = ("split", "set", "subset", "dataset")
 
@@ -40,26 +40,26 @@ def is_named_for_labels(table: Path) -> bool:
 
 
 class Listing(NamedTuple):
-    splits: dict[str, LabelledImages]
+    splits: dict[str, LabelledFiles]
     """Under "train", "validation" and "test". It is empty if no table names any of the images."""
     unlisted: list[str]
 
 
 def read_label_lists(
-    root: Path, tables: Sequence[Path], label: str | None, bad: BadSamples, keys: str
+    root: Path, tables: Sequence[Path], label: str | None, known: Collection[str], bad: BadSamples
 ) -> Listing:
     """The images below `root` that the `tables` list."""
     index = _Index(root)
-    splits: dict[str, LabelledImages] = defaultdict(lambda: LabelledImages.below(root))
+    splits: dict[str, LabelledFiles] = defaultdict(lambda: LabelledFiles.below(root))
     seen: set[tuple[str, str]] = set()
     for path in tables:
         try:
-            table, image = _open_list(path, index, keys)
+            table, image = _open_list(path, index)
         except UserError:
             if is_named_for_labels(path):
                 raise
             continue
-        for file, name, split in () if image is None else _entries(table, image, label, index, bad):
+        for file, name, split in () if image is None else _entries(table, image, label, known, index, bad):
             if (file, name) not in seen:  # a list of boxes has a row for each
                 seen.add((file, name))
                 splits[split or _split_of_image(file) or "train"].add(file, name)
@@ -68,11 +68,11 @@ def read_label_lists(
 
 
 def _entries(
-    table: TableFile, image: int, label: str | None, index: "_Index", bad: BadSamples
+    table: TableFile, image: int, label: str | None, known: Collection[str], index: "_Index", bad: BadSamples
 ) -> Iterator[tuple[str, str, str | None]]:
     """The file, the label and any split of each sound row."""
     usual = _split_of_table(table.path)
-    places = _label_columns(table, image, label, required=usual != "test")
+    places = _label_columns(table, image, label, known, required=usual != "test")
     split_places = [place for place, name in enumerate(table.header) if column_key(name) in _SPLIT_NAMES]
     for chunk in table.chunks() if places else ():
         problems, rows = table.problems_of(chunk, [image, *places]), []
@@ -117,21 +117,23 @@ class _Index:
         return files
 
 
-def _open_list(path: Path, index: _Index, keys: str) -> tuple[TableFile, int | None]:
+def _open_list(path: Path, index: _Index) -> tuple[TableFile, int | None]:
     """The table, and the place of its column of images if it has one."""
-    table = open_table(path, Hints(header=False, keys=keys))
+    table = open_file(path, Hints(header=False))
     for chunk in islice(table.chunks(), 1):
         found = [sum(bool(index.find(cell, "train")) for cell in set(cells)) for cells in chunk.columns]
         place = found.index(max(found))
         first, *others = (cell.strip() for cell in chunk.columns[place])
         if found[place] and (any(map(is_image_name, others)) or 2 * found[place] >= len(others)):
             if not (index.find(first, "train") or is_image_name(first)):
-                table = open_table(path, Hints(expected=[first] if first else [], header=True, keys=keys))
+                table = open_file(path, Hints(expected=[first] if first else [], header=True))
             return table, place
     return table, None
 
 
-def _label_columns(table: TableFile, image: int, label: str | None, required: bool) -> list[int]:
+def _label_columns(
+    table: TableFile, image: int, label: str | None, known: Collection[str], required: bool
+) -> list[int]:
     """The place of the label, or of several columns of 0 and 1 whose names are the labels."""
     keys = {column_key(name): place for place, name in enumerate(table.header) if name and place != image}
     if label is not None and (required or column_key(label) in keys):
@@ -143,6 +145,9 @@ def _label_columns(table: TableFile, image: int, label: str | None, required: bo
     marks = {cell.strip() for place in others for cell in chunk.columns[place]}
     if label is None and (len(others) == 1 or (table.has_header and marks == {"0", "1"})):
         return others
+    familiar = [place for place in others if all(cell.strip() in known for cell in chunk.columns[place])]
+    if len(familiar) == 1:
+        return familiar
     if required:
         raise UserError(
             f"{table.path} lists images, but it is not clear which of its columns {listed(table.header, 20)} "

@@ -1,9 +1,9 @@
-"""The image files below a folder, and what the names of folders say."""
+"""The images or texts below a folder, and what the names of folders say."""
 
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,10 +16,20 @@ _CLUTTER = frozenset(
     | {".ipynb_checkpoints", ".thumbnails", ".thumbs", ".trash", ".appledouble", ".cache"}
 )
 _SPLITS = {"train": "train(?:ing)?", "validation": "val(?:id(?:ation)?)?|dev", "test": "test(?:ing)?"}
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_PERIOD = re.compile(
+    r"(?<![a-z])(day|week|month|quarter|year|task|batch|step|stage|phase|session|round|update|part|[tqv])"
+    r"[-_ .]?\d|^(19|20)\d\d(\d{4})?(?!\d)|^task[-_ .]",
+    re.IGNORECASE,
+)
 
 
-class LabelledImages(NamedTuple):
-    """Image files below `root`, with a label and a task for each. Without tasks, each has the task ""."""
+class LabelledFiles(NamedTuple):
+    """Files below `root`, with a label and a task for each. Without tasks, each has the task ""."""
 
     root: Path
     paths: PathList
@@ -27,7 +37,7 @@ class LabelledImages(NamedTuple):
     tasks: list[str]
 
     @classmethod
-    def below(cls, root: Path) -> "LabelledImages":
+    def below(cls, root: Path) -> "LabelledFiles":
         return cls(root, PathList(root), [], [])
 
     def add(self, relative: str, label: str, task: str = "") -> None:
@@ -38,6 +48,8 @@ class LabelledImages(NamedTuple):
 
 class ImageTree:
     """The image files below a folder in natural order, each as the parts of its relative path."""
+
+    suffixes, noun = IMAGE_SUFFIXES, "image"
 
     def __init__(self, root: Path, without: Path | None = None) -> None:
         if not root.is_dir():
@@ -55,9 +67,12 @@ class ImageTree:
     def report(self) -> None:
         """Warn of what the latest pass left out."""
         if self._strays:
-            warn(f"Ignored {counted(self._strays, 'file')} of no image type, such as {self._first_stray}.")
+            warn(
+                f"Ignored {counted(self._strays, 'file')} of no {self.noun} type, such as "
+                f"{self._first_stray}."
+            )
         if self._empty:
-            warn(f"In {self.root}, there are no images in {listed(self._empty)}.")
+            warn(f"In {self.root}, there are no {self.noun}s in {listed(self._empty)}.")
         if self._hidden:
             warn(f"In {self.root}, {listed(self._hidden)} are hidden and not read. To use one, rename it.")
 
@@ -70,12 +85,12 @@ class ImageTree:
         for name in entries_of(folder):
             path = os.path.join(folder, name)
             if is_hidden(path):
-                if next(filter(is_image_name, _names_if_readable(path)), None):
+                if any(name.lower().endswith(self.suffixes) for name in _names_if_readable(path)):
                     self._hidden.append(os.path.join(*parts, name))
             elif os.path.isdir(path):
                 filled = True
                 yield from self._walk((*parts, name), (*above, real))
-            elif is_image_name(name):
+            elif name.lower().endswith(self.suffixes):
                 filled = True
                 yield (*parts, name)
             else:
@@ -83,6 +98,10 @@ class ImageTree:
                 self._strays += 1
         if parts and not filled:
             self._empty.append(os.path.join(*parts))
+
+
+class TextTree(ImageTree):
+    suffixes, noun = (".txt",), "text"
 
 
 def _compact_natural_key(name: str) -> str:
@@ -119,6 +138,33 @@ def split_named(name: str, prefixed: bool = False) -> str | None:
         split for split, form in _SPLITS.items() if re.fullmatch(f"{prefix}(?:{form}){suffix}", name, re.I)
     )
     return next(matches, None)
+
+
+def names_a_period(name: str) -> bool:
+    """Whether a folder's name is a step in time, such as day2, 2024-03, Monday or batch_7."""
+    return bool(_PERIOD.search(name)) or _in_calendar(name) is not None
+
+
+def in_calendar_order(names: Sequence[str]) -> list[str]:
+    """Names that are all weekdays or all months, in their order. Others stay as they are."""
+    places = {name: place for name in names if (place := _in_calendar(name))}
+    if len(places) < len(names) or len(lengths := {place[0] for place in places.values()}) != 1:
+        return list(names)
+    # An unbroken run, such as November to February, may pass the calendar's end.
+    length, numbers = lengths.pop(), {number for _, year, number in places.values() if not year}
+    starts = [number for number in numbers if (number - 1) % length not in numbers]
+    first = starts[0] if len(starts) == 1 else 0
+    return sorted(names, key=lambda name: (places[name][1], (places[name][2] - first) % length))
+
+
+def _in_calendar(name: str) -> tuple[int, int, int] | None:
+    """The length of the week or the year, any year that is named, and the number of the day or month."""
+    if match := re.fullmatch(r"(\d{4})?[-_ ]?([a-z]{3,})[-_ ]?(\d{4})?", name.lower()):
+        for calendar in (_WEEKDAYS, _MONTHS):
+            for number, full in enumerate(calendar):
+                if full.startswith(match[2]):
+                    return len(calendar), int(match[1] or match[3] or 0), number
+    return None
 
 
 def as_text(name: str) -> str:

@@ -9,16 +9,14 @@ The learner's schema has a `Column` for each part of a row. To what the parser n
 """
 
 import hashlib
-import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, lru_cache, partial
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from cl_lightning.data.intake import listed, loosely, warn
+from cl_lightning.data.intake import listed, warn
 from cl_lightning.data.tables import _cells
 from cl_lightning.data.tables._dates import PERIODS
 from cl_lightning.data.tables._file import Chunk, Problems, TableFile, column_key
@@ -31,6 +29,7 @@ MAX_CATEGORIES = 10_000
 _MAX_SLOTS = 1_024
 _SPARE_SLOTS = 8
 _VALUES_PER_CHUNK = 2**22
+_ROWS_TO_MISS_A_COLUMN = 10
 _LARGE_OFFSET = 1e5  # times the spread; beyond it, float32 has under a hundred steps across the spread
 
 
@@ -81,8 +80,14 @@ class RowEncoder:
         self._columns = [dict(column) for column in parser.columns]
         self._starts = starts_of(self._columns)
         self.width = self._starts[-1]
+        self._rows = 0
+        self._without_values = {
+            number: column["name"]
+            for number, column in enumerate(self._columns)
+            if kind_of(column) != "empty" and not column.get("spare")
+        }
         self._vocabularies = {
-            number: _Vocabulary(column, parser.table, parser.places[number])
+            number: _Vocabulary(column, parser.table)
             for number, column in enumerate(self._columns)
             if "categories" in column
         }
@@ -108,6 +113,10 @@ class RowEncoder:
             else:
                 part[:, 0], bits = self._numbers(column, values)
             hashes += _mix(bits ^ np.uint64(_text_hash(column_key(column["name"]))))
+            cells = chunk.columns[self._parser.places[number]]
+            if number in self._without_values and any(cell.strip() for cell in cells):
+                del self._without_values[number]
+        self._rows += len(x)
         return x, _mix(hashes)
 
     def columns(self) -> list[Column]:
@@ -118,10 +127,15 @@ class RowEncoder:
         ]
 
     def report(self) -> None:
-        """Warn of the cells that were taken as missing."""
+        """Warn of the cells that were taken as missing, and of the columns that the learner will miss."""
         self._parser.report()
+        if self._without_values and self._rows >= _ROWS_TO_MISS_A_COLUMN and not self._learn:
+            warn(
+                f"In {self._parser.table.path}, {listed(self._without_values.values())} is empty, and the "
+                "learner was trained with it. If new rows never have it, train again with scenario.ignore."
+            )
         for vocabulary in self._vocabularies.values():
-            vocabulary.report(self._learn)
+            vocabulary.report()
 
     def _numbers(self, column: Column, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         is_new = self._learn and "kind" in column and "offset" not in column
@@ -139,38 +153,39 @@ class RowEncoder:
 
 
 class _Vocabulary:
-    """A column's categories. They go into checkpoints and exports, so free text is kept out of them."""
+    """A column's categories, each as it was first spelled. Other spellings in case get its code."""
 
-    def __init__(self, column: Column, table: TableFile, place: int) -> None:
+    def __init__(self, column: Column, table: TableFile) -> None:
         self._column, self._table = column, table
         self._texts: list[str] = list(column["categories"])
-        self._codes = {_cells.without_zero_fraction(text): code for code, text in enumerate(self._texts)}
-        self._codes |= {text: code for code, text in enumerate(self._texts)}
-        self._free_text = cache(partial(_free_text_in, table, place))  # it takes a pass over the file
-        self._left_out: str | None = None
+        # Earlier releases gave each spelling a code of its own, which it keeps.
+        numbered = list(enumerate(self._texts))
+        self._codes = {_cells.without_zero_fraction(text).casefold(): code for code, text in numbered[::-1]}
+        self._codes |= {text: code for code, text in numbered}
+        self._unknown: str | None = None
 
     def encode(self, values: np.ndarray, problems: Problems, learn: bool) -> tuple[list[float], np.ndarray]:
         """Each value's code, or NaN, and its hash."""
         texts: list[str] = values.tolist()
         if self._column.get("spare"):
             texts = ["" if _cells.is_number(text) else text for text in texts]
-        counts = Counter(text for row, text in enumerate(texts) if row not in problems)
-        for text, count in counts.items():
-            if not text or text in self._codes:
+        for text in dict.fromkeys(text for row, text in enumerate(texts) if row not in problems):
+            if not text or self._code_of(text) is not None:
                 continue
-            if learn and self._may_store(text, count):
-                self._codes[text] = len(self._texts)
+            if learn:
+                self._codes[text.casefold()] = len(self._texts)
                 self._texts.append(text)
             else:
-                self._left_out = self._left_out or text
-        _check_distinct(len(self._texts), self._column["name"], self._table)
-        codes = self._codes
-        hashes = {
-            text: _text_hash(self._texts[codes[text]] if text in codes else text) for text in set(texts)
-        }
-        return [codes.get(text, np.nan) for text in texts], np.array(
-            [hashes[text] for text in texts], np.uint64
-        )
+                self._unknown = self._unknown or text
+        if len(self._texts) > MAX_CATEGORIES:
+            raise UserError(
+                f"The column {self._column['name']!r} of {self._table.path} has more than {MAX_CATEGORIES:,} "
+                "distinct texts, as ids or free text would."
+                + self._table.advice(" List it in {ignore} or {text}.")
+            )
+        codes = {text: code for text in set(texts) if (code := self._code_of(text)) is not None}
+        hashes = [_text_hash(self._texts[codes[text]] if text in codes else text) for text in texts]
+        return [codes.get(text, np.nan) for text in texts], np.array(hashes, np.uint64)
 
     def describe(self) -> Column:
         """Spare slots leave room for the categories of later files."""
@@ -183,61 +198,15 @@ class _Vocabulary:
             )
         return {"categories": list(self._texts), "slots": slots}
 
-    def report(self, learn: bool) -> None:
-        name, known = self._column["name"], len(self._column["categories"])
-        firsts: dict[str, str] = {}
-        for code, text in enumerate(self._texts if len(self._texts) > known else ()):
-            first = firsts.setdefault(loosely(unicodedata.normalize("NFKC", text)).rstrip("."), text)
-            if first != text and code >= known:
-                warn(
-                    f"In the column {name!r}, {listed([first, text])} look alike, and are learned as "
-                    "different categories. If they are one, spell them alike."
-                )
-                break
-        if self._left_out and learn:
+    def report(self) -> None:
+        if self._unknown:
             warn(
-                f"The column {name!r} holds categories, but some of its cells look like free text, names or "
-                "phone numbers. These are not stored, and count as missing."
-                + self._table.advice(" To learn from them, list the column in {text} in a new run.")
-            )
-        elif self._left_out:
-            warn(
-                f"The column {name!r} has categories that were never learned, such as "
-                f"{listed([self._left_out])}. They count as missing."
+                f"The column {self._column['name']!r} has categories that were never learned, such as "
+                f"{listed([self._unknown])}. They count as missing."
             )
 
-    def _may_store(self, text: str, count: int) -> bool:
-        if self._column.get("declared"):
-            return True
-        return not _cells.has_contact(text) and (count > 1 or text not in self._free_text())
-
-
-def is_personal(text: str) -> bool:
-    """Whether a text that occurs only once may tell of a person: a sentence, a long number or an address."""
-    return len(text.split()) >= 4 or sum(map(str.isdigit, text)) >= 7 or _cells.has_contact(text)
-
-
-def _free_text_in(table: TableFile, place: int) -> set[str]:
-    """The cells that occur only once, if they look personal or are too many to be rare categories."""
-    counts: Counter[str] = Counter()
-    for chunk in table.chunks():
-        for cell, count in Counter(chunk.columns[place]).items():
-            counts[_cells.without_zero_fraction(_cells.to_category(cell))] += count
-        _check_distinct(len(counts), table.header[place], table)
-    single = [text for text, count in counts.items() if count == 1 and not _cells.is_missing(text)]
-    filled = sum(count for text, count in counts.items() if not _cells.is_missing(text))
-    if len(single) >= 20 and 2 * len(single) > filled:
-        return set(single)
-    like_names = {text for text in single if " " in text}
-    return set(filter(is_personal, single)) | (like_names if len(like_names) >= 5 else set())
-
-
-def _check_distinct(count: int, name: str, table: TableFile) -> None:
-    if count > MAX_CATEGORIES:
-        raise UserError(
-            f"The column {name!r} of {table.path} has more than {MAX_CATEGORIES:,} distinct texts, as ids or "
-            f"free text would.{table.advice(' List it in {ignore} or {text}.')}"
-        )
+    def _code_of(self, text: str) -> int | None:
+        return self._codes.get(text, self._codes.get(text.casefold()))
 
 
 def _hash(content: bytes) -> int:

@@ -3,16 +3,19 @@
 import os
 from array import array
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from cl_lightning.data._layout import LAYOUTS, Layout
+from cl_lightning.data._layout import LAYOUTS as LAYOUTS
+from cl_lightning.data._layout import Layout as Layout
 from cl_lightning.data._tree import ImageTree as ImageTree
-from cl_lightning.data._tree import LabelledImages
+from cl_lightning.data._tree import LabelledFiles
+from cl_lightning.data._tree import in_calendar_order as in_calendar_order
 from cl_lightning.data.images import (
     FULL_WHITE,
+    ImageFacts,
     ImageFiles,
     PathList,
     UnreadableImage,
@@ -20,7 +23,7 @@ from cl_lightning.data.images import (
     inspect_image,
 )
 from cl_lightning.data.intake import BadSamples, Intake, counted, warn
-from cl_lightning.errors import UserError, check_choice
+from cl_lightning.errors import UserError
 
 _LARGEST_SIDE = 224
 _LARGEST_GREY_SIDE = 64
@@ -34,8 +37,7 @@ def find_images(
     known: Collection[str] = (),
     max_labels: int | None = None,
     bad: BadSamples | None = None,
-    keys: str = "--",
-) -> tuple[LabelledImages, LabelledImages | None]:
+) -> tuple[LabelledFiles, LabelledFiles | None]:
     """The paths and labels of the images to learn, and of any test images. No image is opened.
 
     Args:
@@ -44,14 +46,40 @@ def find_images(
         known: The labels learned so far, which help to tell labels from tasks.
         max_labels: The most distinct labels; by default 2,000.
         bad: What to do with images that have no label, or are missing. By default they are refused.
-        keys: What the user types before the name of an option, for messages.
     """
-    layout, bad = check_choice("layout", layout, LAYOUTS), bad or BadSamples(False, None)
-    return Layout(bad, layout, label, known, max_labels=max_labels, keys=keys).find(Path(root).expanduser())
+    return Layout(bad or BadSamples(False, None), layout, label, known, max_labels=max_labels).find(
+        Path(root).expanduser()
+    )
+
+
+def list_images(source: Path) -> Iterator[str]:
+    """The paths of all images below a folder, whatever its layout; or of one image."""
+    if not source.is_dir():
+        yield str(source)
+        return
+    tree = ImageTree(source)
+    if not any(tree):
+        raise UserError(f"{source} holds no images. Check the path.")
+    yield from (os.path.join(source, *parts) for parts in tree)
+    tree.report()
+
+
+def scan_images(
+    source: Path, paths: Sequence[str], bad: BadSamples, workers: int | None = None
+) -> Iterator[tuple[int, ImageFacts]]:
+    """The place and the facts of each image that can be read. The others go to `bad`."""
+    count = bad.count
+    for place, facts in enumerate(in_workers(inspect_image, paths, workers)):
+        if isinstance(facts, UnreadableImage):
+            bad.add(f"{paths[place]} {facts}", "Replace or remove it")
+        else:
+            yield place, facts
+    if paths and bad.count - count == len(paths):
+        raise UserError(f"None of the images in {source} can be used; {bad.examples[0]}. Replace them.")
 
 
 def read_folder(
-    images: LabelledImages,
+    images: LabelledFiles,
     *,
     shape: tuple[int, ...] | None,
     size: tuple[int, int] | None,
@@ -69,18 +97,13 @@ def read_folder(
     task_index: dict[str, int] = {}
     sizes: Counter[tuple[int, int]] = Counter()
     grey, brightest = True, 0
-    for row, facts in enumerate(in_workers(inspect_image, images.paths, workers)):
-        if isinstance(facts, UnreadableImage):
-            bad.add(f"{root / images.paths.relative(row)} {facts}", "Replace or remove it")
-            continue
+    for row, facts in scan_images(root, images.paths, bad, workers):
         paths.append(images.paths.relative(row))
         hashes.append(facts.content_hash)
         labels.append(label_index.setdefault(images.labels[row], len(label_index)))
         tasks.append(task_index.setdefault(images.tasks[row], len(task_index)))
         sizes[min(facts.height, _LARGEST_SIDE + 1), min(facts.width, _LARGEST_SIDE + 1)] += 1
         grey, brightest = grey and facts.grey, max(brightest, facts.white)
-    if not hashes:
-        raise UserError(f"None of the images in {root} can be used; {bad.examples[0]}. Replace them.")
     if shape is None:
         shape = _suitable_shape(sizes, grey, size)
     elif shape[0] == 1 and not grey:

@@ -4,16 +4,17 @@ import re
 import unicodedata
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from cl_lightning.data.source import LazyInputs
-from cl_lightning.errors import DataWarning, UserError
+from cl_lightning.errors import DataWarning, UserError, setting
 
 MAX_LABELS = 2_000
+CODE_PAGES = (*(f"cp{number}" for number in range(1250, 1257)), "gb18030", "cp932", "cp949", "big5")
 _NAMED = 5
 _PLAUSIBLE_LABELS = 20  # so many are never taken for ids or measurements
 
@@ -62,11 +63,6 @@ def warn(message: str) -> None:
     warnings.warn(message, DataWarning, stacklevel=2)
 
 
-def option(keys: str, name: str) -> str:
-    """An option as the user types it after `keys`: scenario.date_order, or --date-order."""
-    return keys + (name.replace("_", "-") if keys == "--" else name)
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -92,32 +88,109 @@ def natural_key(name: str) -> tuple[list[Any], str]:
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
 
 
-def check_label_count(count: int, limit: int | None, where: str, keys: str = "scenario.") -> None:
+def check_label_count(count: int, limit: int | None, where: str) -> None:
     if count > (limit or MAX_LABELS):
         raise UserError(
             f"{where} has more than {limit or MAX_LABELS:,} distinct labels, as ids or measurements would. "
-            f"Give each sample a class, or raise {option(keys, 'max_labels')} if they are classes."
+            f"Give each sample a class, or raise {setting('max_labels')} if they are classes."
         )
 
 
-def check_labels_are_classes(labels: Sequence[str], rows: int, where: str, keys: str = "scenario.") -> None:
-    """Refuse the distinct `labels` of so many `rows` if they look like ids or measurements."""
-    fractions = sum(bool(re.fullmatch(r"[-+]?\d*[.,]\d*[1-9]\d*(e.*)?", label)) for label in labels)
-    if len(labels) > _PLAUSIBLE_LABELS and (2 * len(labels) > rows or 2 * fractions > len(labels)):
+def check_labels(
+    labels: Sequence[str],
+    known: Collection[str],
+    where: str,
+    max_labels: int | None = None,
+    rows: int | None = None,
+) -> list[str]:
+    """A file's `labels`, with the other spellings of `known` ones put right. Those of no classes are refused.
+
+    Args:
+        where: What holds them, to begin a sentence.
+        max_labels: The most distinct labels. Giving it says that they are classes, just as they are spelled.
+        rows: The number of samples, unless `labels` has an entry for each.
+    """
+    known = dict.fromkeys(known)
+    new = [label for label in dict.fromkeys(labels) if label not in known]
+    respelled = {}
+    if max_labels is None:
+        respelled = _known_spellings(new, known, where)
+        new = [label for label in new if label not in respelled]
+        _check_are_classes(new, rows or len(labels), where, is_first=not known)
+        _check_encoding(new, known, where)
+        respelled |= _combinations(new, known, where)
+    new = [label for label in new if label not in respelled]
+    check_label_count(len(known) + len(new), max_labels, where)
+    _warn_of_lookalikes(new, known)
+    return [respelled.get(label, label) for label in labels]
+
+
+def _label_key(label: str) -> str:
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", loosely(label))
+
+
+def _known_spellings(new: Sequence[str], known: Collection[str], where: str) -> dict[str, str]:
+    by_key = {_label_key(label): label for label in known}
+    found = {label: by_key[key] for label in new if (key := _label_key(label)) in by_key}
+    if found:
+        warn(
+            f"{where} has {listed(found)}, read as the known {listed(dict.fromkeys(found.values()))}. If "
+            f"they are different classes, set {setting('max_labels')}."
+        )
+    return found
+
+
+def _check_are_classes(new: Sequence[str], rows: int, where: str, is_first: bool) -> None:
+    fractions = sum(bool(re.fullmatch(r"[-+]?\d*[.,]\d*[1-9]\d*(e.*)?", label)) for label in new)
+    # A later file may well bring one example each of many new classes, but those have names.
+    may_be_ids = is_first or 2 * sum(any(map(str.isdigit, label)) for label in new) > len(new)
+    if len(new) > _PLAUSIBLE_LABELS and ((may_be_ids and 2 * len(new) > rows) or 2 * fractions > len(new)):
         raise UserError(
-            f"{where} has {len(labels):,} distinct values in {rows:,} rows, such as {listed(labels[:3])}, as "
-            f"ids or measurements would. Name a column of classes, or set {option(keys, 'max_labels')} if "
-            "these are classes."
+            f"{where} has {len(new):,} {'distinct' if is_first else 'new'} values in {rows:,} rows, such as "
+            f"{listed(new[:3])}, as ids or measurements would. Name a column of classes, or set "
+            f"{setting('max_labels')} if these are classes."
         )
 
 
-def warn_of_lookalikes(labels: Sequence[str], known: Sequence[str]) -> None:
-    """Warn of new `labels` that differ only in case, spaces or ".0" from each other or from `known` ones."""
+def _check_encoding(new: Sequence[str], known: Collection[str], where: str) -> None:
+    """Refuse a label that has the bytes of a known one in another code page."""
+
+    def spellings(label: str) -> set[bytes]:
+        encoded = (label.encode(page, "replace") for page in CODE_PAGES if not label.isascii())
+        return {each for each in encoded if each.count(b"?") == label.count("?")}
+
+    by_bytes = {each: label for label in known if new for each in spellings(label)}
+    for label in new if by_bytes else ():
+        if same := sorted(spellings(label) & by_bytes.keys()):
+            raise UserError(
+                f"{where} has {label!r}, which is the known label {by_bytes[same[0]]!r} in another "
+                f"encoding. Save the file as UTF-8, or set {setting('encoding')}."
+            )
+
+
+def _combinations(new: Sequence[str], known: Collection[str], where: str) -> dict[str, str]:
+    """For cells that list several labels: the first spelling of each set, where there is another."""
+    parts = {
+        label: frozenset(part.strip(" '\"") for part in re.split("[,;|#/+&]", label.strip("[]")))
+        for label in (*known, *new)
+    }
+    single = {name for names in parts.values() if len(names) == 1 for name in names}
+    first = {names: label for label, names in reversed(parts.items())}
+    several = [label for label in new if len(parts[label]) > 1 and parts[label] <= single]
+    if several:
+        warn(
+            f"{where} has cells with several labels, such as {listed(several, 3)}. A sample can have only "
+            "one, so each combination, in any order, is learned as a label of its own."
+        )
+    return {label: first[parts[label]] for label in several if first[parts[label]] != label}
+
+
+def _warn_of_lookalikes(new: Sequence[str], known: Collection[str]) -> None:
     groups = defaultdict(list)
-    for label in dict.fromkeys([*known, *labels]):
-        groups[re.sub(r"^(-?\d+)[.,]0+$", r"\1", loosely(label))].append(label)
+    for label in (*known, *new):
+        groups[_label_key(label)].append(label)
     for group in groups.values():
-        if len(group) > 1 and not set(group) <= set(known):
+        if len(group) > 1 and group[-1] not in known:
             how = "case or spaces" if len(set(map(loosely, group))) == 1 else "a fraction of zero"
             warn(
                 f"The labels {listed(group)} differ only in {how}, and are learned as different "

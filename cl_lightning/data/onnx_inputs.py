@@ -93,13 +93,13 @@ class _Front:
 
 
 def _codes(categories: Sequence[str]) -> dict[str, float]:
-    """Each category's code, also under the other spellings that the reader takes for it."""
+    """Each category's code, also under the usual other spellings that the reader takes for it."""
     codes = {"": float("nan")}
-    for code, text in enumerate(categories):
+    for code, text in reversed(list(enumerate(categories))):
         whole = without_zero_fraction(text)
-        if text in ("true", "false"):
-            codes |= dict.fromkeys((text.upper(), text.title()), float(code))
-        elif without_zero_fraction(f"{whole}.0") == whole:
+        # ONNX's own case folding depends on the locales that a machine has.
+        codes |= dict.fromkeys((text.lower(), text.upper(), text.title(), text.capitalize()), float(code))
+        if without_zero_fraction(f"{whole}.0") == whole:
             codes |= dict.fromkeys((whole, f"{whole}.0"), float(code))
     return codes | {text: float(code) for code, text in enumerate(categories)}
 

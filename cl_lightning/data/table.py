@@ -18,13 +18,14 @@ from cl_lightning.data.intake import (
     BadSamples,
     Intake,
     check_label_count,
-    check_labels_are_classes,
     composed,
     listed,
     warn,
 )
+from cl_lightning.data.tables._dates import only_dates_arrival
 from cl_lightning.data.tables._file import Chunk, Hints, TableFile, column_key
-from cl_lightning.data.tables._formats import Frame, open_table
+from cl_lightning.data.tables._folders import open_table
+from cl_lightning.data.tables._formats import Frame, as_frame
 from cl_lightning.data.tables._kinds import Column, declared_kinds, infer_kinds, kind_of
 from cl_lightning.data.tables._order import in_order_of_learning, to_times
 from cl_lightning.data.tables._values import ColumnParser, find_features
@@ -36,7 +37,7 @@ _FORMAT = 2  # of the schema; format 1 has no number, and only columns of number
 
 @dataclass(frozen=True)
 class TableOptions:
-    """The arguments of `TableScenario`. `kinds` holds its `categorical`, `numeric` and `text`."""
+    """The arguments of `TableScenario`. `kinds` holds those that list the columns of a kind."""
 
     label: str
     task: str | None = None
@@ -48,6 +49,7 @@ class TableOptions:
     date_order: str = "auto"
     header: bool | None = None
     encoding: str | None = None
+    layout: str = "auto"
     text_model: str = "auto"
     max_labels: int | None = None
 
@@ -59,9 +61,8 @@ def read_table(
 
     A table `for_testing` is encoded as one to predict would be: it adds no categories and sets no limits.
     """
-    table = open_table(
-        path, _hints(earlier, label=options.label, header=options.header, encoding=options.encoding)
-    )
+    hints = _hints(earlier, options.header, options.encoding, label=options.label, for_testing=for_testing)
+    table = open_table(path, replace(hints, layout=options.layout), bad)
     options = _with_earlier_order(options, earlier, table)
     roles = {"label": options.label, "task": options.task, "time": options.time}
     places = {role: table.find_option(role, [name])[0] for role, name in roles.items() if name is not None}
@@ -97,8 +98,6 @@ def read_table(
             )
     if not hashes:
         raise table.without_rows(bad)
-    if options.max_labels is None and column_key(options.label) != column_key(earlier.get("label", "")):
-        check_labels_are_classes(list(labels.index), len(hashes), label_column)
     if padded := labels.padded():
         warn(f"The labels {listed(padded)} differ from others only in spaces around them, which are dropped.")
     encoder.report()
@@ -133,7 +132,9 @@ def read_rows(
     header: bool | None = None,
 ) -> Iterator[tuple[list[int], Tensor]]:
     """Batches of inputs to predict, with their numbers among the rows that are not empty, from 1."""
-    table = open_table(path, _hints(schema, header=header, encoding=encoding, keys="--"))
+    table = open_table(
+        path, _hints(schema, header, encoding, label=None if path.is_dir() else schema.get("label")), bad
+    )
     first = 1
     for chunk, kept, x in _inputs_of(table, schema, decimal, bad):
         yield [first + row for row in kept], x
@@ -151,15 +152,15 @@ def read_labelled_rows(
 ) -> Iterator[tuple[Tensor, list[str]]]:
     """Batches of inputs as `read_rows` gives them, with their labels. `label` defaults to the learner's."""
     label = label or schema.get("label", "label")
-    table = open_table(path, _hints(schema, label=label, header=header, encoding=encoding, keys="--"))
+    table = open_table(path, _hints(schema, header, encoding, label=label, for_testing=True), bad)
     (place,) = table.find_option("label", [label])
     for chunk, kept, x in _inputs_of(table, schema, decimal, bad, required=[place]):
         yield x, [composed(chunk.columns[place][row].strip()) for row in kept]
 
 
 def read_frame(frame: Any, schema: Mapping[str, Any]) -> Tensor:
-    """The inputs in a pandas DataFrame, whose columns are found by name."""
-    table = Frame(frame, _hints(schema, keys=None))
+    """The inputs in anything that `as_frame` takes, whose columns are found by name."""
+    table = Frame(as_frame(frame), _hints(schema))
     batches = [x for _, _, x in _inputs_of(table, schema, "point", BadSamples(False, None))]
     return torch.cat(batches) if batches else torch.empty(0, starts_of(schema["columns"])[-1])
 
@@ -192,12 +193,14 @@ def check_extends(learned: Mapping[str, Any], new: Mapping[str, Any]) -> None:
             )
 
 
-def _hints(schema: Mapping[str, Any], **given: Any) -> Hints:
+def _hints(
+    schema: Mapping[str, Any], header: bool | None = None, encoding: str | None = None, **given: Any
+) -> Hints:
     if schema.get("table_format", 1) > _FORMAT:
         raise UserError("The learner's columns were described by a later release. Upgrade cl_lightning.")
     expected = [column["name"] for column in schema.get("columns", ())]
     known = Hints(
-        schema.get("label"), expected, names=schema.get("names", ()), earlier_encoding=schema.get("encoding")
+        schema.get("label"), expected, header, schema.get("names", ()), encoding or schema.get("encoding")
     )
     return replace(known, **given)
 
@@ -264,7 +267,7 @@ def _choose_columns(
         ]:
             warn(f"The learner was not trained on {listed(extra)}, and ignores such columns of {table.path}.")
     else:
-        found = infer_kinds(table, free, declared)
+        found = _without_arrival_dates(table, infer_kinds(table, free, declared), options)
         if all(column["kind"] == "id" for column in found):
             raise UserError(
                 f"{table.path} has no column left to learn from. Give it features beside the label."
@@ -278,6 +281,29 @@ def _choose_columns(
             "unused": [table.header[place] for place in sorted({*ids, *ignored})],
         }
     return schema | {"ignored": sorted({*passed_over, *(column_key(table.header[place]) for place in taken)})}
+
+
+def _without_arrival_dates(table: TableFile, columns: list[Column], options: TableOptions) -> list[Column]:
+    dates = [column for column in columns if column["kind"] == "date" and not column.get("declared")]
+    if not dates or all(column in dates or column["kind"] in ("id", "empty") for column in columns):
+        return columns
+    parser = ColumnParser(table, dates, date_order=options.date_order)
+    (label,), labels, parts = table.find_option("label", [options.label]), _Names(), []
+    for chunk in table.chunks():
+        labels.extend(chunk.columns[label])
+        parts.append(parser.parse(chunk, {}))
+    unused = [
+        column["name"]
+        for column, *days in zip(dates, *parts, strict=True)
+        if only_dates_arrival(np.concatenate(days), np.asarray(labels.codes))
+    ]
+    if unused:
+        warn(
+            f"The dates in {listed(unused)} of {table.path} seem to say only when a row arrived, and are not "
+            "used: later labels would be tied to their day."
+            + table.advice(" To use them, list them in {dates}.")
+        )
+    return [column | {"kind": "id"} if column["name"] in unused else column for column in columns]
 
 
 def _check_same_roles(

@@ -12,14 +12,7 @@ import numpy as np
 
 from cl_lightning.data.folder import find_images
 from cl_lightning.data.images import UnreadableImage, in_workers, inspect_image
-from cl_lightning.data.intake import (
-    BadSamples,
-    check_label_count,
-    check_labels_are_classes,
-    composed,
-    warn,
-    warn_of_lookalikes,
-)
+from cl_lightning.data.intake import BadSamples, check_labels, composed, warn
 from cl_lightning.data.tables import Table, detect_encoding, load_table
 from cl_lightning.errors import UserError
 from cl_lightning.estimator._encoding import Encoding, Images, Tables, Texts
@@ -106,9 +99,7 @@ def open_table(
 
 def encode_table(encoding: Encoding, table: Table, options: FileOptions, path: Path) -> Rows:
     if isinstance(encoding, Tables):
-        return encoding.encode(
-            table.cells, True, decimal=options.decimal, date_order=options.date_order, keys="--"
-        )
+        return encoding.encode(table.cells, True, decimal=options.decimal, date_order=options.date_order)
     names = [name for name in table.cells if name.casefold() == "text"] or list(table.cells)
     if len(names) != 1:
         raise UserError(f"The model learned plain texts. Name the column of {path} that holds them 'text'.")
@@ -172,7 +163,7 @@ def _read_table(
     encoding: Encoding
     if fitted is None:
         forms = {"decimal": options.decimal, "date_order": options.date_order}
-        encoding = Tables.infer(table.cells, features, labels, **kinds, **forms, keys="--")
+        encoding = Tables.infer(table.cells, features, labels, **kinds, **forms)
     else:
         encoding = fitted.encoding
         if isinstance(encoding, Tables) and learning:
@@ -233,8 +224,5 @@ def _image_ids(folder: Path, paths: Sequence[str], rows: Rows, fitted: Fitted | 
 
 def _checked_labels(names: list[str], fitted: Fitted | None, options: FileOptions, where: str) -> list[Any]:
     known = fitted.snapshot.classes if fitted else []
-    check_label_count(len({*names, *map(str, known)}), options.max_labels, where, "--")
-    if fitted is None and options.max_labels is None:
-        check_labels_are_classes(list(dict.fromkeys(names)), len(names), where, "--")
-    warn_of_lookalikes(list(dict.fromkeys(names)), list(map(str, known)))
+    names = check_labels(names, list(map(str, known)), where, options.max_labels)
     return as_labels(names, len(names), known)

@@ -13,11 +13,11 @@ from torch import Tensor
 from cl_lightning import serving
 from cl_lightning.config import _build
 from cl_lightning.config._resolve import Config, only_edits_labels
-from cl_lightning.data.folder import ImageTree
+from cl_lightning.data.folder import list_images
 from cl_lightning.data.images import IMAGE_SUFFIXES, UnreadableImage, in_workers, read_image
 from cl_lightning.data.intake import BadSamples
 from cl_lightning.data.table import read_rows
-from cl_lightning.data.tables import TABLE_SUFFIXES
+from cl_lightning.data.tables import TABLE_SUFFIXES, holds_texts
 from cl_lightning.errors import UserError
 from cl_lightning.evaluation.held_out import read_held_out
 from cl_lightning.learners import Learner
@@ -37,7 +37,7 @@ def read_inputs(
     """Whether a sample is a "row" or a "file", and batches of the samples' names and inputs."""
     inputs = learner.inputs
     assert inputs is not None
-    is_image = source.is_dir() or source.suffix.lower() in IMAGE_SUFFIXES
+    is_image = (source.is_dir() and not holds_texts(source)) or source.suffix.lower() in IMAGE_SUFFIXES
     if not is_image and ("columns" in inputs.schema or source.suffix.lower() in TABLE_SUFFIXES):
         return "row", read_rows(source, table_schema_of(inputs), bad=bad, **table_options)
     return "file", _read_images(source, image_shape_of(inputs), white_of(inputs), bad)
@@ -98,12 +98,9 @@ def _labels_in(frame: Any, column: str) -> list[Any]:
 
 
 def _read_images(source: Path, shape: tuple[int, ...], white: int | None, bad: BadSamples) -> _Batches:
-    tree = ImageTree(source) if source.is_dir() else None
-    paths, again = tee([str(source)] if tree is None else (os.path.join(source, *parts) for parts in tree))
+    paths, again = tee(list_images(source))
     decoded = zip(paths, in_workers(lambda path: read_image(path, shape, white), again, None), strict=True)
-    found = False
     while batch := list(islice(decoded, _BATCH)):
-        found = True
         sound: dict[str, np.ndarray] = {}
         for path, pixels in batch:
             if isinstance(pixels, UnreadableImage):
@@ -112,7 +109,3 @@ def _read_images(source: Path, shape: tuple[int, ...], white: int | None, bad: B
                 sound[os.fsencode(path).decode(errors="backslashreplace")] = pixels
         if sound:
             yield list(sound), torch.from_numpy(np.stack(list(sound.values())))
-    if not found:
-        raise UserError(f"{source} holds no images. Check the path.")
-    if tree is not None:
-        tree.report()

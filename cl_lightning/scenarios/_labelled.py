@@ -7,10 +7,10 @@ import numpy as np
 from torch import Tensor
 
 from cl_lightning.contract import InputSpec, Label
-from cl_lightning.data._layout import Layout
-from cl_lightning.data.folder import read_folder
+from cl_lightning.data.folder import Layout, read_folder
 from cl_lightning.data.intake import BadSamples
 from cl_lightning.data.table import read_labelled_rows
+from cl_lightning.data.tables import holds_texts
 from cl_lightning.scenarios.folder import image_shape_of, white_of
 from cl_lightning.scenarios.table import table_schema_of
 
@@ -29,7 +29,7 @@ def read_labelled(
     bad: BadSamples,
 ) -> Iterator[tuple[Tensor, list[str]]]:
     """Batches of inputs with their labels. Of a folder that has test data, those are read."""
-    if not path.is_dir():
+    if not path.is_dir() or holds_texts(path):
         yield from read_labelled_rows(path, table_schema_of(inputs), label, decimal, encoding, bad, header)
         return
     shape, schema, known = image_shape_of(inputs), inputs.schema, set(map(str, known_labels))

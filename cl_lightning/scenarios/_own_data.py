@@ -12,14 +12,15 @@ import numpy as np
 from torch import Tensor
 
 from cl_lightning.contract import Demand, InputSpec, Label
-from cl_lightning.data.intake import BadSamples, Intake, listed, warn, warn_of_lookalikes
+from cl_lightning.data.intake import BadSamples, Intake, check_labels, listed, warn
 from cl_lightning.data.source import LazyInputs, Samples, Source
-from cl_lightning.errors import UserError, check_count, check_flag, check_number
+from cl_lightning.errors import UserError, check_count, check_flag, check_number, settings_after
 from cl_lightning.scenarios._splitting import ClassOrder, ClassSplit
 from cl_lightning.scenarios.base import Scenario
 from cl_lightning.scenarios.task import TaskPlan
 
 DEFAULT_HOLDOUT = 0.2
+_READING = 2  # of the rules by which files become a stream; the runs of release 0.1.0 record none
 _MOST_CORRECTIONS = 10  # so few samples for a trained learner are all meant to be learned
 
 
@@ -79,6 +80,12 @@ class OwnDataScenario(Scenario):
     def earlier_schema(self) -> Mapping[str, Any]:
         return self.demand.inputs.schema if self.demand.inputs else {}
 
+    def rereads_older_run(self, data: Intake) -> bool:
+        """Whether a run of release 0.1.0 is reading its own data again, and must get the same stream."""
+        earlier, fingerprint = self.earlier_schema, _fingerprint(data)
+        is_older = bool(earlier) and "reading" not in earlier
+        return is_older and fingerprint == earlier.get("held_out_from", fingerprint)
+
     def open(self, demand: Demand) -> tuple[InputSpec, Sequence[Label] | None]:
         # Data are encoded for one learner. If they were read for another, or for none, they are read again.
         if "curriculum" in vars(self):
@@ -93,30 +100,33 @@ class OwnDataScenario(Scenario):
     def load_source(self) -> Source:
         self._read_for = self.demand
         bad = BadSamples(self.skip_bad)
-        data, test = self.read(bad)
-        bad.report()
+        # A learner that came to know 7 as a number must not take the folder 7 for a new label.
+        known = {str(label): label for label in self.demand.labels}
+        with settings_after("scenario."):
+            data, test = self.read(bad)
+            bad.report()
+            fingerprint, as_before = _fingerprint(data), self.rereads_older_run(data)
+            if not as_before:
+                data = self._with_checked_labels(data, list(known), self.path)
+                test = test and self._with_checked_labels(
+                    test, [*known, *data.label_names], self.test or self.path
+                )
         if test is not None and self.holdout:
             raise UserError("There are test data, so nothing needs holding out. Leave scenario.holdout out.")
         usual = self.earlier_schema.get("holdout", DEFAULT_HOLDOUT)
         share = 0.0 if test is not None else usual if self.holdout is None else self.holdout
-        # A learner that came to know 7 as a number must not take the folder 7 for a new label.
-        known = {str(label): label for label in self.demand.labels}
-        warn_of_lookalikes([*data.label_names, *(test.label_names if test else ())], list(known))
         if len(labels := {*known, *data.label_names}) == 1:
             warn(
                 f"All samples in {self.path} have the label {listed(labels)}. The learner will give that "
                 "answer to everything, so its accuracy means nothing until it has learned a second label."
             )
         held = is_held_out(data.hashes, share)
+        if not as_before:  # no label is lost to the held-out share
+            held &= np.isin(data.labels, data.labels[~held])
         # A run that resumes finds its own fingerprint, and must hold out what it did before.
-        fingerprint = zlib.crc32(
-            data.hashes.tobytes() + data.labels.tobytes() + repr(data.label_names).encode()
-        )
         is_new = bool(known) and fingerprint != self.earlier_schema.get("held_out_from")
-        if learns_all := is_new and self.holdout is None and (len(held) <= _MOST_CORRECTIONS or held.all()):
+        if learns_all := is_new and self.holdout is None and len(held) <= _MOST_CORRECTIONS:
             held[:] = False
-        if held.all():
-            raise UserError(f"Every sample of {self.path} is held out. Add more, or set scenario.holdout=0.")
         train_rows = _rows_of(~held)
         if data.times is not None:
             train_rows = train_rows[data.times[train_rows].argsort(kind="stable")]
@@ -130,6 +140,7 @@ class OwnDataScenario(Scenario):
         remembered = {
             "holdout": usual if test else share,
             "held_out_from": None if learns_all else fingerprint,
+            **({} if as_before else {"reading": _READING}),
         }
         return replace(source, schema={**(test or data).schema, **remembered})
 
@@ -139,6 +150,16 @@ class OwnDataScenario(Scenario):
         if len(self._plans) > 1:
             raise UserError(f"{self.path} has tasks of its own. Leave scenario.num_tasks out.")
         return self._split.plans(self._plans[0].labelling, source.subclass_names, self.seed, self.paradigm)
+
+    def _with_checked_labels(self, data: Intake, known: list[str], path: Path) -> Intake:
+        column = data.schema.get("label") if "columns" in data.schema else None
+        where = f"The column {column!r} of {path}" if column else str(path)
+        # Folders were made by hand, so however few images each has, they are classes.
+        rows = len(data.labels) if column else 2 * len(data.labels)
+        spelled = check_labels(data.label_names, known, where, self.max_labels, rows)
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(spelled))}
+        codes = np.array([numbers[name] for name in spelled], data.labels.dtype)
+        return replace(data, labels=codes[data.labels], label_names=list(numbers))
 
     def _assemble(
         self,
@@ -164,8 +185,7 @@ class OwnDataScenario(Scenario):
         test_subclasses = np.array([subclass_of(*pair) for pair in test_pairs], np.int32)[test_codes]
         labels = [known.get(label, label) for _, label in index]
         if untaught := [label for _, label in index if label not in tasks_of and label not in known]:
-            fix = "Add samples, or set scenario.holdout=0" if test is data else "Check their spelling"
-            warn(f"The labels {listed(untaught)} have only test samples, and are not learned. {fix}.")
+            warn(f"The labels {listed(untaught)} have only test samples. Check their spelling.")
         owned = [
             list(own) for _, own in groupby(range(len(train_pairs)), lambda number: train_pairs[number][0])
         ]
@@ -203,6 +223,10 @@ def _as_path(name: str, value: Any) -> Path:
     if not isinstance(value, str | os.PathLike) or value == "":
         raise UserError(f"scenario.{name} must be a path; got {value!r}.")
     return Path(value).expanduser()
+
+
+def _fingerprint(data: Intake) -> int:
+    return zlib.crc32(data.hashes.tobytes() + data.labels.tobytes() + repr(data.label_names).encode())
 
 
 def _rows_of(mask: np.ndarray) -> np.ndarray:

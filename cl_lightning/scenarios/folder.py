@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from cl_lightning.contract import InputSpec
-from cl_lightning.data._layout import LAYOUTS, Layout
-from cl_lightning.data.folder import read_folder
+from cl_lightning.data.folder import LAYOUTS, Layout, in_calendar_order, read_folder
 from cl_lightning.data.images import FULL_WHITE
 from cl_lightning.data.intake import BadSamples, Intake
 from cl_lightning.errors import UserError, check_choice, check_count
@@ -27,8 +26,8 @@ class FolderScenario(OwnDataScenario):
 
     Args:
         layout: Whether the top folders are "labels" or "tasks", or the labels are in a "list" beside the
-            images. "auto" goes by the tables there and by how deep the images lie. Set "labels" if label
-            folders have subfolders; later runs remember that.
+            images. "auto" goes by the tables there and by the folders' names, and asks if those leave a
+            doubt. Later runs remember "labels".
         label: The column of labels in such a list. By default it is the one named label, class or the like,
             or the only one beside the files.
         image_size: A side, or [height, width]. By default the size that the learner knows; for a new one,
@@ -74,10 +73,17 @@ class FolderScenario(OwnDataScenario):
         data = read(train, shape=shape, white=white_of(self.demand.inputs) if self.demand.inputs else None)
         schema = {**data.schema, "had_subfolders": layout.has_subfolders(train), "label": label}
         data = replace(data, schema=schema)
+        if not self.rereads_older_run(data):
+            data = _with_tasks_in_order(data, in_calendar_order(data.task_names))
         if test is None:
             return data, None
         shape = tuple(data.inputs.read(np.zeros(1, int)).shape[1:])
         return data, replace(read(test, shape=shape, white=schema["white"]), schema=schema)
+
+
+def _with_tasks_in_order(data: Intake, names: list[str]) -> Intake:
+    numbers = np.array([names.index(name) for name in data.task_names], data.tasks.dtype)
+    return replace(data, tasks=numbers[data.tasks], task_names=names)
 
 
 def white_of(inputs: InputSpec) -> int | None:

@@ -10,18 +10,17 @@ from cl_lightning.data.encode import as_used
 from cl_lightning.data.intake import BadSamples, Intake
 from cl_lightning.data.source import Source
 from cl_lightning.data.table import TableOptions, read_table
-from cl_lightning.data.tables import describe_columns
-from cl_lightning.data.tables._dates import DATE_ORDERS
-from cl_lightning.data.tables._values import DECIMAL_MARKS
+from cl_lightning.data.tables import DATE_ORDERS, DECIMAL_MARKS, describe_columns
 from cl_lightning.errors import UserError, check_choice, check_flag
 from cl_lightning.scenarios._own_data import OwnDataScenario
 from cl_lightning.text import check_same_text_model, text_encoder
 
 
 class TableScenario(OwnDataScenario):
-    """The rows of a CSV, TSV, Excel or Parquet file. Every column that has no other role is a feature.
+    """The rows of a CSV, TSV, JSON Lines, Excel or Parquet file, or a folder of `.txt` files by label.
 
-    Columns may hold numbers, categories, dates, free text or vectors. Those that look like ids are left out.
+    Every column that has no other role is a feature, of numbers, categories, dates, free text or vectors.
+    Those that only identify, count or date the rows are left out.
     A learner remembers the options of its earlier tables, and they apply where a later one leaves them open.
 
     Args:
@@ -32,16 +31,18 @@ class TableScenario(OwnDataScenario):
         time: A column by which the rows are ordered; they are then not shuffled.
         time_format: The form of the times, such as "%d/%m/%Y", unless they are numbers or ISO 8601.
         ignore: Columns to leave out.
-        categorical: Columns of categories, whatever they look like. Their values are stored in the model.
+        categorical: Columns of categories, whatever they look like.
         numeric: Columns of numbers to learn from although they look like ids.
         text: Columns of free text, whatever they look like.
+        dates: Columns of dates to learn from although they seem to say only when a row arrived.
         text_model: What encodes free text: the name or folder of a sentence-transformers model, or "hashed"
-            for character n-grams. "auto" is all-MiniLM-L6-v2 if it can be had, and otherwise "hashed".
+            for character n-grams. "auto" is all-MiniLM-L6-v2, or "hashed" without the `text` extra.
         header: False for a file without one. Its columns are then named column_1, column_2 and so on, and the
             other arguments may give their positions from 1, or "first" or "last".
         decimal: The decimal mark: "point", "comma", or "auto" to tell it from the numbers.
         date_order: For dates such as 01/02/2024: "day_first", "month_first", or "auto" to tell it from them.
-        encoding: For text that is neither Unicode nor Windows-1252.
+        encoding: For text that is not Unicode; by default it is detected.
+        layout: Whether the top folders of a folder of texts are "labels" or "tasks", if that is in doubt.
     """
 
     def __init__(
@@ -56,11 +57,13 @@ class TableScenario(OwnDataScenario):
         categorical: str | Sequence[str] = (),
         numeric: str | Sequence[str] = (),
         text: str | Sequence[str] = (),
+        dates: str | Sequence[str] = (),
         text_model: str | os.PathLike[str] = "auto",
         header: bool | None = None,
         decimal: str = "auto",
         date_order: str = "auto",
         encoding: str | None = None,
+        layout: str = "auto",
         **options: Any,
     ) -> None:
         super().__init__(path, **options)
@@ -71,11 +74,17 @@ class TableScenario(OwnDataScenario):
             time=_text(time),
             time_format=_text(time_format),
             ignore=_names(ignore),
-            kinds={"categorical": _names(categorical), "numeric": _names(numeric), "text": _names(text)},
+            kinds={
+                "categorical": _names(categorical),
+                "numeric": _names(numeric),
+                "text": _names(text),
+                "dates": _names(dates),
+            },
             decimal=check_choice("decimal", decimal, DECIMAL_MARKS),
             date_order=check_choice("date_order", date_order, DATE_ORDERS),
             header=None if header is None else check_flag("header", header),
             encoding=_text(encoding),
+            layout=layout,
             text_model=str(text_model),
             max_labels=self.max_labels,
         )
@@ -92,6 +101,13 @@ class TableScenario(OwnDataScenario):
         options = replace(self._table, label=self.label or earlier.get("label", "label"))
         _check_text_model(options.text_model, earlier)
         data = read_table(self.path, options, earlier, bad)
+        if (
+            "held_out_from" in earlier
+            and self.rereads_older_run(data)
+            and data.schema["columns"] != earlier["columns"]
+        ):
+            # It took some categories for personal text and left them out, so none may be added now.
+            data = read_table(self.path, options, earlier, BadSamples(self.skip_bad), for_testing=True)
         self._options = replace(self._options, shuffle=self._shuffle and data.times is None)
         if self.test is None:
             return data, None

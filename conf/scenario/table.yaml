@@ -13,8 +13,10 @@ ignore: []
 categorical: []
 numeric: []
 text: []
+dates: []
 text_model: auto
 header: null
 decimal: auto  # or point, or comma
 date_order: auto  # or day_first, or month_first
 encoding: null
+layout: auto  # for a folder of texts

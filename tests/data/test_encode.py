@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from cl_lightning import Trainer, UserError
 from cl_lightning.contract import Demand, InputSpec
 from cl_lightning.data._outliers import find_outliers
+from cl_lightning.data.onnx_inputs import _codes
 from cl_lightning.data.table import check_extends, read_frame
 from cl_lightning.errors import DataWarning
 from cl_lightning.export import export_onnx
@@ -110,34 +111,44 @@ def test_a_column_that_starts_empty_learns_what_it_comes_to_hold(tmp_path, value
 
 def test_a_column_that_is_filled_only_far_down_has_its_kind(tmp_path, monkeypatch):
     monkeypatch.setattr("cl_lightning.data.tables._file._CELLS_PER_CHUNK", 1)
-    scenario = scenario_of(tmp_path, "x,when,label\n" + "1,,a\n" * 400 + "1,2024-01-01,b\n")
+    scenario = scenario_of(tmp_path, "x,when,label\n" + "1,,a\n" * 400 + "1,2024-01-01,b\n", dates="when")
     assert scenario.data_summary["columns"] == {"label": ["label"], "numbers": ["x"], "dates": ["when"]}
 
 
-@pytest.mark.parametrize(
-    "private",
-    [
-        ["rang her about the invoice"],
-        ["call 555-010-4477"] * 3,
-        ["ann@example.com"] * 3,
-        ["Ann Lee", "Bo Roy", "Cy Fox", "Di Ng", "Ed Orr"],
-    ],
-)
-def test_free_text_among_categories_is_not_stored(tmp_path, private):
-    frame = pd.DataFrame({"state": ["open", "on hold"] * 20 + ["New York", *private], "label": "a"})
-    first = scenario_of(tmp_path, frame[:40])
-    for earlier in (None, first):
-        with pytest.warns(DataWarning, match="look like free text"):
-            scenario = scenario_of(tmp_path, frame, earlier)
-        assert not any(text in json.dumps(scenario.inputs.schema) for text in private)
-        assert ("New York" in scenario.inputs.schema["columns"][0]["categories"]) == (len(private) < 5)
-        assert rows_of(scenario_of(tmp_path, frame, scenario)) == rows_of(scenario)
+def test_rare_categories_are_kept_whatever_they_look_like(tmp_path):
+    rare = ["rang her about the invoice", "call 555-010-4477"]
+    frame = pd.DataFrame({"state": ["open", "on hold"] * 20 + rare, "label": "a"})
+    assert scenario_of(tmp_path, frame).inputs.schema["columns"][0]["categories"][2:] == rare
 
 
-def test_categories_that_look_alike_are_named(tmp_path):
-    first = scenario_of(tmp_path, "x,label\nred,a\nblue,b\n")
-    with pytest.warns(DataWarning, match="'red', 'RED.' look alike"):
-        scenario_of(tmp_path, "x,label\nRED.,a\n", first)
+def test_categories_match_in_any_case_and_older_codes_stay(tmp_path):
+    first = scenario_of(tmp_path, "x,label\nRed,a\nblue,b\nRED,a\n")
+    assert first.inputs.schema["columns"][0]["categories"] == ["Red", "blue"]
+    later = pd.DataFrame({"x": ["red", "BLUE", "Red"]})
+    assert read_frame(later, first.inputs.schema).flatten().tolist() == [0, 1, 0]
+    assert [_codes(["Red", "blue"])[text] for text in later["x"]] == [0, 1, 0]
+    older = {"columns": [{"name": "x", "categories": ["Red", "blue", "red"]}]}
+    assert read_frame(later, older).flatten().tolist() == [2, 1, 0]
+    assert [_codes(["Red", "blue", "red"])[text] for text in later["x"]] == [2, 1, 0]
+
+
+@pytest.mark.parametrize("labels", [LABELS, ["a"] * 80 + ["late"] * 40])
+def test_a_date_that_says_only_when_a_row_arrived_is_not_used(tmp_path, labels):
+    frame = pd.DataFrame({"x": NOISE, "created": pd.date_range("2024-01-01", periods=120), "label": labels})
+    with pytest.warns(DataWarning, match=r"'created' .* arrived.*scenario\.dates"):
+        assert scenario_of(tmp_path, frame).data_summary["columns"]["not used"] == ["created"]
+    assert scenario_of(tmp_path, frame, dates="created").data_summary["columns"]["dates"] == ["created"]
+
+
+def test_a_column_that_new_rows_lack_is_named(tmp_path):
+    frame = pd.DataFrame({"x": NOISE, "reason": LABELS, "label": LABELS})
+    with pytest.warns(DataWarning, match="'reason' is empty"):
+        read_frame(frame.assign(reason=""), scenario_of(tmp_path, frame).inputs.schema)
+
+
+def test_no_label_is_lost_to_the_held_out_share(tmp_path):
+    frame = pd.DataFrame({"x": NOISE[:20], "label": list("abcdefghijklmnopqrst")})
+    assert len(scenario_of(tmp_path, frame, holdout=0.9).curriculum.labels) == 20
 
 
 def test_test_data_add_nothing_to_the_schema(tmp_path):

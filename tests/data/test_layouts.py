@@ -11,7 +11,7 @@ from PIL import Image
 
 from cl_lightning import UserError
 from cl_lightning.contract import Demand
-from cl_lightning.data.folder import find_images
+from cl_lightning.data.folder import find_images, in_calendar_order
 from cl_lightning.data.images import read_image
 from cl_lightning.errors import DataWarning
 from cl_lightning.scenarios import FolderScenario
@@ -88,7 +88,7 @@ def test_labels_come_from_a_list_beside_the_images(tmp_path, files, tables, test
 
 def test_a_list_that_cuts_across_the_folders_decides(tmp_path):
     tables = {"labels.csv": "file,label\n1.png,cat\n2.png,dog\n3.png,cat\n"}
-    with pytest.warns(DataWarning, match="taken from .*labels.csv.* --layout=labels"):
+    with pytest.warns(DataWarning, match="taken from .*labels.csv.* layout=labels"):
         assert found(tmp_path, "part1/1.png part1/2.png part2/3.png", tables) == [LEARNED | TESTED, None]
 
 
@@ -104,7 +104,7 @@ def test_a_competitions_test_images_have_no_labels(tmp_path):
         ("file,label\n1.png,cat\n9.png,dog\n", "line 3: 0 images .* match '9.png'"),
         ("file,label\n1.png,cat\n2.png,dog\n", "line 3: 2 images .* match '2.png'"),
         ("file,label\n1.png,\n", "line 2: 'label' is empty"),
-        ("file,age,kind\n1.png,3,cat\n", "not clear which of its columns .* --label"),
+        ("file,age,kind\n1.png,3,cat\n", "not clear which of its columns .* with label"),
     ],
 )
 def test_a_faulty_list_is_refused_by_its_line(tmp_path, table, message):
@@ -124,6 +124,43 @@ def test_what_is_left_out_is_named(tmp_path):
 def test_a_wrapped_stream_keeps_its_tasks(tmp_path):
     assert found(tmp_path, "export/day1/cat/1.png export/day2/dog/2.png") == [LEARNED, None]
     assert find_images(tmp_path)[0].tasks == ["day1", "day2"]
+
+
+@pytest.mark.parametrize("tops", ["cat dog", "0 1", "class_1 class_2"])
+def test_folders_that_can_be_read_two_ways_get_a_question(tmp_path, tops):
+    one, other = tops.split()
+    files = f"{one}/indoor/1.png {other}/outdoor/2.png"
+    with pytest.raises(UserError, match="layout=labels or layout=tasks"):
+        found(tmp_path, files)
+    assert found(tmp_path, files, layout="labels") == [{"1": one, "2": other}, None]
+    assert found(tmp_path, files, layout="tasks") == found(tmp_path, files, known=["indoor"])
+
+
+@pytest.mark.parametrize(
+    "tops", ["week_1 week_2", "2023 2024", "2024-03-01 2024-04-01", "Jan Feb", "cat dog"]
+)
+def test_folders_named_for_times_or_twice_need_no_question(tmp_path, tops):
+    assert found(tmp_path, "{}/cat/1.png {}/dog/2.png".format(*tops.split())) == [LEARNED, None]
+
+
+@pytest.mark.parametrize(
+    "names", ["monday friday", "Jan Apr Aug", "nov dec jan", "dec2023 feb2024", "day1 day2"]
+)
+def test_weekdays_and_months_come_in_their_order(tmp_path, names):
+    assert in_calendar_order(sorted(names.split())) == names.split()
+    for level, name in enumerate(names.split()):
+        write_levels(tmp_path / name, [level, 99 + level], "uint8")
+    tasks = FolderScenario(tmp_path, holdout=0).tasks
+    assert [min(int(x.max()) for x, _ in task) for task in tasks] == list(range(len(tasks)))
+
+
+def test_tiny_imagenet_is_tested_on_its_annotated_images(tmp_path):
+    files = "train/cat/images/1.png train/dog/images/2.png val/images/3.png test/images/4.png"
+    with pytest.warns(DataWarning, match="'test' will not be used"):
+        assert found(tmp_path, files, {"val/val_annotations.txt": "3.png\tcat\t0\t0\t9\t9\n"}) == [
+            LEARNED,
+            TESTED,
+        ]
 
 
 def write_levels(folder, levels, dtype):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cl_lightning import UserError
-from cl_lightning.data.tables import _cells, _kinds
+from cl_lightning.data.tables import _cells
 from cl_lightning.data.tables import _file as _table_file
 from cl_lightning.errors import DataWarning
 from own_files import rows_of, scenario_of
@@ -141,7 +141,7 @@ def many(row, count=60):
         ),
         (GERMAN, {"label": "kind"}, "Its columns are 'size', 'weight', 'colour', 'label'"),
         (CLEAN, {"ignore": ["id"]}, "no column 'id' .scenario.ignore"),
-        ("x,X ,label\n1,2,a\n", {}, "same name: 'x', 'X'"),
+        ("x,x ,label\n1,2,a\n", {}, "same name: 'x'"),
         (CLEAN + "inf,1,red,a\n", {}, "line 5: 'size' is 'inf', which is infinite"),
         (CLEAN + "1e39,1,red,a\n", {}, "too large"),
         (CLEAN + "\n1,heavy,red,a\n", {}, "line 6: 'weight' is 'heavy', in a column of numbers"),
@@ -162,8 +162,8 @@ def many(row, count=60):
         (many("{},a", 1001).replace("\n", ",1\n"), {"task": "x"}, "more than 1,000 tasks"),
         (many("word{},a", 10_001), {"categorical": "x"}, "more than 10,000 distinct texts"),
         (",".join(map(str, range(20_001))), {}, "limit is 20,000"),
-        (CLEAN.encode() + b"\x81\x8d", {}, "name its encoding"),
-        (CLEAN, {"encoding": "klingon"}, "cannot be read as klingon"),
+        (CLEAN.encode() + b"\0", {}, "name its encoding"),
+        (CLEAN.encode("cp1252"), {"encoding": "klingon"}, "cannot be read as klingon"),
         (b"PK\x03\x04", {}, "workbook"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
@@ -184,7 +184,7 @@ def test_options_settle_what_is_ambiguous(tmp_path):
 @pytest.mark.parametrize(("late", "expected"), [("1,5", 1.5), ("1.5", 1.5), ("1.250", None), ("1,250", None)])
 def test_the_decimal_mark_may_show_only_late_in_a_file(tmp_path, monkeypatch, late, expected):
     monkeypatch.setattr(_table_file, "_CELLS_PER_CHUNK", 1)
-    content = many("{},a", 100 * _kinds._HEAD_CHUNKS + 50).replace(",", ";") + f"{late};a\n"
+    content = many("{},a", 250).replace(",", ";") + f"{late};a\n"
     if expected is None:
         with pytest.raises(UserError, match="decimal mark or a thousands mark"):
             scenario_of(tmp_path, content)

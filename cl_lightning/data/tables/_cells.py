@@ -1,8 +1,11 @@
-"""What the text in a table's cells means."""
+"""What a table's cells mean."""
 
+import datetime
 import math
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +13,7 @@ from cl_lightning.data.intake import composed
 
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "none", "?", "-", "\u2013", "."})
 _SPACES = " '\u2019\u00a0\u202f"
+_SHOWN = 8  # numbers of a list; writing out an embedding would be slow
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]00?")
 _CONTACT = re.compile(
     r"[^\s@]@[\w-]+\.\w|\+\d[\d ()./-]{7,}\d|\b\d{3}\)?[ .-]\d{3}[ .-]\d{4}\b|\b0\d{2,4}[ /-]\d[\d -]{4,}\d"
@@ -28,6 +32,47 @@ _TO_PLAIN = {".": str.maketrans("", "", f",{_SPACES}"), ",": str.maketrans(",", 
 _TO_ASCII = {0x2212: "-", **{wide: chr(wide - 0xFEE0) for wide in range(0xFF0B, 0xFF1A)}}  # full-width forms
 
 
+class Typed(str):
+    """A number or a list of numbers from a format that has types. Its text is never parsed."""
+
+    value: Any
+
+
+def cell_of(value: object) -> str:
+    """A value from a workbook, a Parquet file, JSON or a DataFrame, spelled as pandas writes it to CSV."""
+    if isinstance(value, str | bool):
+        return str(value)
+    if isinstance(value, float | np.floating | Decimal):
+        number = float(value)
+        if number.is_integer() and (abs(number) < 2**53 or isinstance(value, Decimal)):
+            return cell_of(int(value))
+        return "" if math.isnan(number) else _typed(str(value), number)
+    if isinstance(value, int | np.integer):
+        return _typed(str(value), int(value)) if abs(int(value)) < 2**53 else str(value)
+    if isinstance(value, list | tuple | np.ndarray):
+        try:
+            numbers = np.array(value, np.float32).ravel()
+        except (TypeError, ValueError, OverflowError):
+            return str(list(value))
+        shown = str(np.asarray(value).tolist()) if numbers.size <= _SHOWN else f"[{numbers.size} numbers]"
+        return _typed(shown, numbers) if numbers.size else ""
+    if isinstance(value, datetime.timedelta):
+        import pandas as pd
+
+        return str(pd.Timedelta(value))
+    return "" if value is None else str(value)
+
+
+def _typed(text: str, value: Any) -> Typed:
+    cell = Typed(text)
+    cell.value = value
+    return cell
+
+
+def is_list(cell: str) -> bool:
+    return isinstance(cell, Typed) and isinstance(cell.value, np.ndarray)
+
+
 def is_missing(cell: str) -> bool:
     """In a column of numbers. Among categories and labels, NA is text like any other."""
     return cell.strip().lower() in _MISSING
@@ -35,6 +80,8 @@ def is_missing(cell: str) -> bool:
 
 def to_number(cell: str, decimal: str) -> float | None:
     """NaN if the value is missing, and None if it is no number. Thousands may be grouped."""
+    if isinstance(cell, Typed):
+        return None if is_list(cell) else float(cell.value)
     text = cell.strip().lower()
     text = text if text.isascii() else text.translate(_TO_ASCII)
     if text in _MISSING:
@@ -61,7 +108,7 @@ def decimal_evidence(cells: Iterable[str]) -> dict[str, list[int]]:
     """The places of the cells that make sense only under ".", only under ",", and under "either"."""
     places: dict[str, list[int]] = {".": [], ",": [], "either": []}
     for place, cell in enumerate(cells):
-        if ("." in cell or "," in cell) and not is_missing(cell):
+        if ("." in cell or "," in cell) and not isinstance(cell, Typed) and not is_missing(cell):
             marks = [mark for mark in ".," if to_number(cell, mark) is not None]
             if marks:
                 places[marks[0] if len(marks) == 1 else "either"].append(place)
@@ -85,31 +132,10 @@ def has_contact(cell: str) -> bool:
     return _CONTACT.search(cell) is not None
 
 
-class VectorCell(str):
-    """A cell whose numbers are known already, which saves writing them out and reading them back."""
-
-    values: np.ndarray
-
-
-def cell_of(value: object) -> str:
-    """A value from a workbook, a Parquet file or a DataFrame, as a cell."""
-    if isinstance(value, list | tuple | np.ndarray):
-        try:
-            values = np.array(value, np.float32)
-        except (TypeError, ValueError):
-            return str(value)
-        cell = VectorCell(f"[{values.size} numbers]" if values.size else "")
-        cell.values = values.ravel()
-        return cell
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        return str(int(value))
-    return "" if value is None else str(value)
-
-
 def to_vector(cell: str) -> np.ndarray | None:
     """The numbers of a list, such as [0.1, 0.2] or [0.1 0.2]; None if it is no such list."""
-    if isinstance(cell, VectorCell):
-        return cell.values
+    if isinstance(cell, Typed):
+        return cell.value if is_list(cell) else None
     text = cell.strip()
     if text[:1] != "[" or text[-1:] != "]":
         return None

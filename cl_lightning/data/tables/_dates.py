@@ -9,6 +9,7 @@ DATE_ORDERS = ("auto", "day_first", "month_first")
 PERIODS = (365.2425, 7.0, 1.0)
 """A year, a week and a day, in days."""
 
+_SIGNIFICANCE = 0.001
 _CLOCK = r"(?:[01]?\d|2[0-3]):[0-5]\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
 _TIME = rf"(?P<time>(?:t|,? +){_CLOCK} ?(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
@@ -61,6 +62,26 @@ def date_features(days: np.ndarray) -> np.ndarray:
     """`[n, 7]`: the days themselves, then the sines and the cosines of the time of year, week and day."""
     angles = 2 * np.pi * (days[:, None] / PERIODS % 1)
     return np.column_stack([days, np.sin(angles), np.cos(angles)])
+
+
+def only_dates_arrival(days: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the dates say nothing about the labels, or only that one came into the file later.
+
+    A model would learn a late label's dates in place of its content, and give that label to all future rows.
+    """
+    from sklearn.feature_selection import f_classif
+
+    days, labels = days[~np.isnan(days)], labels[~np.isnan(days)]
+    names = np.unique(labels)
+    if not 1 < len(names) < len(days):
+        return True
+    in_order = max((np.diff(days) >= 0).mean(), (np.diff(days) <= 0).mean()) >= 0.9
+    firsts = ((days[labels == name].min(), np.median(days[labels != name])) for name in names)
+    if in_order and any(first > usual for first, usual in firsts):
+        return True
+    features = date_features(days - np.floor(days.min()))
+    features += np.random.default_rng(0).normal(0, 1e-4, features.shape)  # the test divides by the spread
+    return bool((f_classif(features, labels)[1] > _SIGNIFICANCE).all())
 
 
 def _unambiguous(text: str, order: str | None) -> str:

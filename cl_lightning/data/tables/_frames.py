@@ -1,17 +1,18 @@
 """A whole table at once: a file as a DataFrame of cells, and a DataFrame as typed columns."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from cl_lightning.data.intake import BadSamples, composed
-from cl_lightning.data.tables._cells import VectorCell
+from cl_lightning.data.tables._cells import Typed
 from cl_lightning.data.tables._dates import DATE_ORDERS
 from cl_lightning.data.tables._file import Chunk, Hints
-from cl_lightning.data.tables._formats import Frame, open_table
+from cl_lightning.data.tables._folders import TextFolder, open_table
+from cl_lightning.data.tables._formats import Frame
 from cl_lightning.data.tables._kinds import Column, declared_kinds, infer_kinds
 from cl_lightning.data.tables._values import DECIMAL_MARKS, LARGEST, ColumnParser, find_features
 from cl_lightning.errors import check_choice
@@ -24,7 +25,7 @@ class Table(NamedTuple):
     """What `load_table` returns."""
 
     cells: "DataFrame"
-    """The text of all columns but the label and the id; lists are arrays. The index holds line numbers."""
+    """All columns but the label and the id, by line number: text, but for typed numbers and lists."""
     labels: list[str] | None
     ids: list[str] | None
     label: str | None
@@ -45,9 +46,14 @@ def load_table(
     names: Sequence[str] = (),
     encoding: str | None = None,
     bad: BadSamples | None = None,
-    keys: str | None = "--",
+    layout: str = "auto",
+    known: Collection[str] = (),
+    for_testing: bool = False,
 ) -> Table:
-    """Read a CSV, TSV, Excel or Parquet file. Labels and ids stay as typed, without spaces around them.
+    """Read a CSV, TSV, JSON Lines, Excel or Parquet file, or a folder of `.txt` files.
+
+    Labels and ids stay as typed, without spaces around them. A folder has the column "text" and, if any
+    `label` is given, its folders as labels. Its ids are always the files' paths, from the folder's name on.
 
     Args:
         label: The column of labels, if they are wanted.
@@ -56,38 +62,43 @@ def load_table(
         header: False for a file without one. Its columns are then column_1, column_2 and so on, and `label`
             and `id` may be "first", "last" or a position from 1.
         names: The `names` of an earlier table, for a later file without a header.
-        encoding: For text that is neither Unicode nor Windows-1252.
+        encoding: For text that is not Unicode; by default it is detected.
         bad: What to do with rows of the wrong length, or without a label or id. By default they are refused.
-        keys: What the user types before the name of an option, for messages; None if there are no options.
+        layout, known: For a folder, as for `find_images`.
+        for_testing: Whether to read a folder's test data, if it has any, in place of its training data.
     """
     import pandas as pd
 
-    wanted = [*expected, *([] if id is None else [id])]
-    table = open_table(Path(path).expanduser(), Hints(label, wanted, header, names, encoding, keys=keys))
-    roles = {"label": label, "id": id}
+    wanted, bad = [*expected, *([] if id is None else [id])], bad or BadSamples(False, None)
+    hints = Hints(label, wanted, header, names, encoding, layout, known, for_testing)
+    table = open_table(Path(path).expanduser(), hints, bad)
+    roles = {"label": label, "id": None if isinstance(table, TextFolder) else id}
     places = {role: table.find_option(role, [name])[0] for role, name in roles.items() if name is not None}
-    bad = bad or BadSamples(False, None)
     lines: list[int] = []
     numbers: list[int] = []
     first = 1
-    columns: list[list[object]] = [[] for _ in table.header]
+    columns: list[list[str]] = [[] for _ in table.header]
     for chunk in table.chunks():
         kept = table.sound_rows(chunk, table.problems_of(chunk, list(places.values())), bad)
         lines += [chunk.lines[row] for row in kept]
         numbers += [first + row for row in kept]
         first += len(chunk.lines)
         for column, cells in zip(columns, chunk.columns, strict=True):
-            column += [cell.values if isinstance(cell := cells[row], VectorCell) else cell for row in kept]
+            column += [cells[row] for row in kept]
     if not lines:
         raise table.without_rows(bad)
     others = {
-        name: pd.Series(columns[place], lines, object)
+        name: pd.Series(
+            [cell.value if isinstance(cell, Typed) else cell for cell in columns[place]], lines, object
+        )
         for place, name in enumerate(table.header)
         if name and place not in places.values()
     }
     frame = pd.DataFrame(others, index=lines)
-    frame.attrs["table_file"] = str(table.path), table.delimiter
-    texts = {role: [composed(str(cell).strip()) for cell in columns[place]] for role, place in places.items()}
+    frame.attrs["table_file"] = str(table.path), table.delimiter, table.unit
+    texts = {role: [composed(str(cell.strip())) for cell in columns[place]] for role, place in places.items()}
+    if isinstance(table, TextFolder):
+        texts["id"] = list(map(table.id_of, lines))
     label_name = table.header[places["label"]] if "label" in places else None
     return Table(frame, texts.get("label"), texts.get("id"), label_name, table.header, numbers)
 
@@ -101,7 +112,6 @@ def infer_columns(
     text: Sequence[str] = (),
     decimal: str = "auto",
     date_order: str = "auto",
-    keys: str | None = None,
 ) -> list[Column]:
     """The "name" and "kind" of each column, as plain data for `parse_columns`.
 
@@ -114,11 +124,10 @@ def infer_columns(
         text: Columns of free text.
         decimal: The decimal mark: "point", "comma", or "auto" to tell it from the numbers.
         date_order: "day_first", "month_first", or "auto" to tell it from the dates.
-        keys: As for `load_table`.
     """
     check_choice("decimal", decimal, DECIMAL_MARKS)
     check_choice("date_order", date_order, DATE_ORDERS)
-    table = Frame(frame, Hints(keys=keys))
+    table = Frame(frame, Hints())
     typed = {place: "category" for place, dtype in enumerate(frame.dtypes) if dtype == "category"}
     declared = typed | declared_kinds(table, {"categorical": categorical, "numeric": numeric, "text": text})
     ignored = set(table.find_option("ignore", ignore))
@@ -138,7 +147,6 @@ def parse_columns(
     *,
     decimal: str = "auto",
     date_order: str = "auto",
-    keys: str | None = None,
 ) -> dict[str, np.ndarray]:
     """The values of the `columns` that `infer_columns` described, by name. "id" and "empty" ones have none.
 
@@ -146,9 +154,7 @@ def parse_columns(
     text are strings, with "". Vectors are rows of float32.
     """
     used = [column for column in columns if column["kind"] not in ("id", "empty")]
-    hints = Hints(
-        expected=[column["name"] for column in used], names=[each["name"] for each in columns], keys=keys
-    )
+    hints = Hints(expected=[column["name"] for column in used], names=[each["name"] for each in columns])
     whole = Frame(frame, hints)
     values, as_text, dtypes = {}, {}, list(frame.dtypes)
     for column, place in zip(used, find_features(whole, used), strict=True):
@@ -160,7 +166,7 @@ def parse_columns(
         as_text[place] = column
     if as_text:
         rest = frame.iloc[:, list(as_text)].set_axis([column["name"] for column in as_text.values()], axis=1)
-        values |= _parse_text(Frame(rest, Hints(keys=keys)), list(as_text.values()), decimal, date_order)
+        values |= _parse_text(Frame(rest, Hints()), list(as_text.values()), decimal, date_order)
     return {column["name"]: values[column["name"]] for column in used}
 
 

@@ -1,4 +1,4 @@
-"""Which kind of values each column holds, judged by its name and its first cells."""
+"""Which kind of values each column holds, judged by its name and a sample of its cells."""
 
 import re
 from collections import Counter
@@ -13,10 +13,9 @@ from cl_lightning.data.tables._file import TableFile
 Column = dict[str, Any]
 """Plain data: its "name" and "kind", and for some kinds a "unit", an "order" or a "width"."""
 
-DECLARATIONS = {"categorical": "category", "numeric": "number", "text": "text"}
+DECLARATIONS = {"categorical": "category", "numeric": "number", "text": "text", "dates": "date"}
 """The options with which a user gives columns a kind."""
 
-_HEAD_CHUNKS = 2
 _FEW, _SEVERAL, _MANY = 5, 10, 20  # distinct values
 _SENTENCE_WORDS = 4
 # The last words of columns' names.
@@ -51,21 +50,6 @@ def describe_columns(columns: Iterable[Mapping[str, Any]]) -> dict[str, list[str
     return {phrase: list(found) for phrase, found in names.items() if found}
 
 
-def first_cells(table: TableFile, places: Iterable[int]) -> dict[int, list[str]]:
-    """The values in the first sound rows, by the place of their column, and further down if it has none."""
-    found: dict[int, list[str]] = {place: [] for place in places}
-    wanted = list(found)
-    for number, chunk in enumerate(table.chunks(), 1):
-        for place in wanted:
-            cells = enumerate(chunk.columns[place])
-            found[place] += [
-                cell for row, cell in cells if row not in chunk.misshapen and not _cells.is_missing(cell)
-            ]
-        if number >= _HEAD_CHUNKS and not (wanted := [place for place in wanted if not found[place]]):
-            break
-    return found
-
-
 def declared_kinds(table: TableFile, names: Mapping[str, Sequence[str]]) -> dict[int, str]:
     """The kinds that the user gave, by the place of the column. `names` has the keys of DECLARATIONS."""
     return {
@@ -77,7 +61,7 @@ def declared_kinds(table: TableFile, names: Mapping[str, Sequence[str]]) -> dict
 
 def infer_kinds(table: TableFile, places: Sequence[int], declared: Mapping[int, str]) -> list[Column]:
     """A `Column` for each of `places`. Those that are left out, or that look doubtful, get a warning."""
-    cells = first_cells(table, places)
+    cells = table.sample(places)
     columns = [
         {"name": table.header[place], **_infer(table, table.header[place], cells[place], declared.get(place))}
         for place in places
@@ -96,22 +80,12 @@ def infer_kinds(table: TableFile, places: Sequence[int], declared: Mapping[int, 
             f"{listed(ids, 10)}."
             + table.advice(" To use one, list it in {categorical}, {numeric} or {text}.")
         )
-    counters = [
-        column["name"]
-        for place, column in zip(places, columns, strict=True)
-        if column["kind"] == "number" and place not in declared and _counts_rows(cells[place])
-    ]
-    if counters and len(columns) > 1:
-        warn(
-            f"The column {counters[0]!r} of {table.path} counts the rows, and is learned as a number. If it "
-            f"is an id, leave it out{table.advice(' with {ignore}')}."
-        )
     return columns
 
 
 def _infer(table: TableFile, name: str, cells: Sequence[str], declared: str | None) -> Column:
     """`cells` are those that are not missing."""
-    if declared in ("category", "text"):
+    if declared in ("category", "text", "date"):
         return {"kind": declared, "declared": True}
     if not cells:
         return {"kind": declared or "empty"}
@@ -119,7 +93,7 @@ def _infer(table: TableFile, name: str, cells: Sequence[str], declared: str | No
         return {"kind": "id"}
     others = [cells[row] for row in _cells.to_numbers(cells, ".")[1] if not _cells.is_number(cells[row])]
     if not others:
-        return {"kind": "id" if not declared and _is_id_number(table, name, cells) else "number"}
+        return {"kind": "id" if not declared and _is_id_number(name, cells) else "number"}
     if (unit := _common_unit(cells, others)) is not None:
         return {"kind": "number", "unit": unit}
     # Ticket numbers are often mostly digits. A few stray texts among numbers are mistakes, and are refused.
@@ -131,7 +105,7 @@ def _infer(table: TableFile, name: str, cells: Sequence[str], declared: str | No
     widths = Counter(len(vector) for vector in map(_cells.to_vector, others) if vector is not None)
     if widths and (commonest := widths.most_common(1)[0])[0] and commonest[1] >= 0.9 * len(cells):
         return {"kind": "vector", "width": commonest[0]}
-    kind = "id" if isinstance(others[0], _cells.VectorCell) else _kind_of_text(name, cells)
+    kind = "id" if _cells.is_list(others[0]) else _kind_of_text(name, cells)
     if 2 * len(measured := [cell for cell in others if _shows_unit(cell)]) >= len(cells):
         warn(
             f"The column {name!r} of {table.path} mixes units or holds other text beside them, such as "
@@ -178,9 +152,9 @@ def _kind_of_text(name: str, cells: Sequence[str]) -> str:
         return "id"
     few_repeats = count >= _MANY and share > 0.5
     short_phrases = count >= _FEW and share > 0.9 and words >= 1.5
-    if not (few_repeats or short_phrases):
-        return "category"
     are_phrases = words >= 2 and mostly(lambda text: " " in text)
+    if not (few_repeats or short_phrases or (are_phrases and count >= _MANY and share > 0.1)):
+        return "category"
     return "id" if mostly(lambda text: any(map(str.isdigit, text))) and not are_phrases else "text"
 
 
@@ -197,24 +171,22 @@ def _are_contacts(name: str, cells: Sequence[str]) -> bool:
     return len({cell for cell in cells if "@" in cell or sum(map(str.isdigit, cell)) >= 7}) >= _FEW
 
 
-def _is_id_number(table: TableFile, name: str, cells: Sequence[str]) -> bool:
-    if not table.has_header:
-        return _counts_rows(cells)
-    if name != "#" and not name.startswith("Unnamed: ") and not _ID_NAME.fullmatch(_last_word(name)):
-        return False
+def _is_id_number(name: str, cells: Sequence[str]) -> bool:
+    """Whether they only count the rows, or are named as ids are and hardly repeat."""
     numbers = _whole_numbers(cells)
     if len(numbers) < 3:
         return False
-    steps = sum(later - earlier == 1 for earlier, later in pairwise(numbers))
-    # Few measurements are whole and all distinct, but a name such as "UV index" is weaker evidence than "id".
-    enough = len(numbers) >= _MANY or _last_word(name).endswith("id")
-    return steps >= 0.8 * (len(numbers) - 1) or (enough and len(set(numbers)) >= 0.95 * len(numbers))
-
-
-def _counts_rows(cells: Sequence[str]) -> bool:
-    """Whether they are the numbers from 0 or 1 on, in any order."""
-    numbers = sorted(_whole_numbers(cells)) if len(cells) >= _MANY and len(set(cells)) == len(cells) else []
-    return bool(numbers) and numbers[0] in (0, 1) and numbers[-1] - numbers[0] == len(numbers) - 1
+    distinct = len(set(numbers))
+    steps = Counter(later - earlier for earlier, later in pairwise(numbers))
+    in_steps = max(steps[1], steps[-1]) >= 0.8 * steps.total()
+    if name == "#" or name.startswith("Unnamed: ") or _ID_NAME.fullmatch(_last_word(name)):
+        # Few measurements are whole and all distinct, but a name such as "UV index" is weaker than "id".
+        enough = len(numbers) >= _MANY or _last_word(name).endswith("id")
+        return in_steps or (enough and distinct >= 0.95 * len(numbers))
+    # Hours or months also go in steps, but come round again. Files that were joined start again a few times.
+    counts_on = in_steps and distinct >= max(_MANY, len(numbers) / _FEW)
+    is_shuffled_count = len(numbers) == distinct == max(numbers) - min(numbers) + 1 and min(numbers) <= 1
+    return counts_on or (is_shuffled_count and distinct >= _MANY)
 
 
 def _whole_numbers(cells: Sequence[str]) -> list[int]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cl_lightning.data.intake import listed, warn
 from cl_lightning.data.tables._cells import is_missing, is_number
-from cl_lightning.data.tables._file import Chunk, TableFile, column_key, numbered_names
+from cl_lightning.data.tables._file import Chunk, Problems, TableFile, column_key, numbered_names
 from cl_lightning.errors import UserError
 
 FIRST_ROWS = 50
@@ -17,6 +17,7 @@ class Row(NamedTuple):
     line: int
     """The line on which it begins."""
     cells: list[str]
+    has_open_quote: bool = False
 
 
 def find_header(readings: Mapping[str, Sequence[Row]], keys: Collection[str]) -> tuple[str, int]:
@@ -28,7 +29,7 @@ def find_header(readings: Mapping[str, Sequence[Row]], keys: Collection[str]) ->
     ranks = {}
     for way, rows in readings.items():
         widths = Counter(len(row.cells) for row in rows)
-        for place, (line, cells) in enumerate(rows):
+        for place, (line, cells, _) in enumerate(rows):
             filled = _filled(cells)
             found = _count_keys(filled, keys) * (len(filled) > 1 or len(keys) == 1 == max(widths))
             ranks[way, place] = (
@@ -81,7 +82,8 @@ class RowsFile(TableFile):
             return way
         if not found and place and _lacks_first_name(rows[place - 1].cells, rows[place:]):
             place -= 1
-        (self._header_line, cells), below = rows[place], rows[place + 1 :]
+        (self._header_line, cells, _), below = rows[place], rows[place + 1 :]
+        below = [row for row in below if sorted(row.cells) != sorted(cells) or any(map(is_number, cells))]
         if _lacks_first_name(cells, below):
             cells = [self._name_first_column(cells), *cells]
         elif hints.header is None and looks_like_data(cells, below):
@@ -114,14 +116,20 @@ class RowsFile(TableFile):
         least = max((place + 1 for place, name in enumerate(self.header) if name), default=0)
         remaining = self._without_headers(self._rows_below_header())
         while chunk := list(islice(remaining, rows)):
-            misshapen = {}
-            for place, (_, cells) in enumerate(chunk):
+            problems: Problems = {}
+            for place, (_, cells, has_open_quote) in enumerate(chunk):
+                if has_open_quote:
+                    problems[place] = "a quote is not closed as it should be", "Close or remove it"
+                elif len(cells) < least or (len(cells) > width and "".join(cells[width:]).strip()):
+                    problems[place] = (
+                        f"it has {len(cells)} cells, and the {'header' if self.has_header else 'table'} "
+                        f"has {width}",
+                        "Quote any cell that holds the delimiter",
+                    )
                 if len(cells) != width:
-                    if len(cells) < least or "".join(cells[width:]).strip():
-                        misshapen[place] = len(cells)
                     cells[:] = (cells + [""] * width)[:width]
-            lines, cells_by_row = zip(*chunk, strict=True)
-            yield Chunk(lines, list(zip(*cells_by_row, strict=True)), misshapen)
+            lines, cells_by_row, _ = zip(*chunk, strict=True)
+            yield Chunk(lines, list(zip(*cells_by_row, strict=True)), problems)
 
     def _without_headers(self, rows: Iterator[Row]) -> Iterator[Row]:
         """Files that were joined end to end repeat their header."""

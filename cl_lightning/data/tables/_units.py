@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from cl_lightning.data.tables._cells import is_number
+from cl_lightning.data.tables._cells import cell_of, is_number
 
 _CODES = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _CURRENCY = r"[$€£¥₹]|US\$|R\$|USD|EUR|GBP|JPY|INR|CHF|CAD|AUD|CNY"
@@ -17,6 +17,7 @@ _SIZES = (
     {"ms": 1e-3, "s": 1, "sec": 1, "min": 60, "minute": 60, "h": 3600, "hour": 3600, "day": 86400},
     {"ml": 1, "mL": 1, "cl": 10, "l": 1e3, "L": 1e3},
 )
+_DURATION = re.compile(r"(-?\d{1,9}) days \+?(\d\d):(\d\d):(\d\d(?:\.\d+)?)")  # as pandas writes it
 _LONGEST = 60
 
 
@@ -30,8 +31,11 @@ class Quantity(NamedTuple):
 def to_quantity(cell: str) -> Quantity | None:
     """The number and the unit in "523 g", "-$5", or the negative amounts "(1,200)" and "1,200-"."""
     text = cell.strip()
-    if is_number(text):
-        return Quantity(text, "")
+    if is_number(cell):
+        return Quantity(cell, "")
+    if duration := _DURATION.fullmatch(text):
+        days, hours, minutes, seconds = map(float, duration.groups())
+        return Quantity(cell_of(86400 * days + 3600 * hours + 60 * minutes + seconds), "s")
     bracketed = text[:1] == "(" and text[-1:] == ")"
     negative = bracketed or text[-1:] == "-"
     match = _QUANTITY.fullmatch(text[bracketed : len(text) - negative]) if len(text) <= _LONGEST else None

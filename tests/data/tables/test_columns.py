@@ -12,12 +12,16 @@ from hypothesis import strategies as st
 
 from cl_lightning import UserError
 from cl_lightning.data.tables import date_features, infer_columns, parse_columns
+from cl_lightning.data.tables._file import Hints
+from cl_lightning.data.tables._formats import Frame, open_file
+from cl_lightning.data.tables._kinds import infer_kinds
 from cl_lightning.errors import DataWarning
 
 N = range(40)
 NAMES = [
     f"{first} {last}" for first in ("Ann", "Bo", "Cy", "Di", "Ed") for last in ("Lee", "Roy", "Fox", "Ng")
 ]
+NOUNS = ["card", "pin", "phone", "key", "code"]
 
 
 def columns_of(cells, name="x", **options):
@@ -35,7 +39,12 @@ def values_of(cells, **options):
     ("name", "cells", "kind"),
     [
         ("x", ["1.5", "NA", "2"], "number"),
-        ("age", list(range(20, 60)), "number"),
+        ("age", [20 + 7 * n % 40 for n in N], "number"),
+        ("hour", [n % 24 for n in range(480)], "number"),
+        ("ticket", [*range(1001, 1041), *range(1045, 1060)], "id"),
+        ("line", [*N, *N], "id"),
+        ("x", [7 * n % 40 for n in N], "id"),
+        ("x", [f"{verb} {noun}" for verb in ("lost", "new", "block", "find") for noun in NOUNS] * 3, "text"),
         ("store_id", [n % 4 for n in N], "number"),
         ("UV index", [3, 9, 1, 6], "number"),
         ("PassengerId", [7 * n % 40 for n in N], "id"),
@@ -166,3 +175,22 @@ def test_any_cells_get_values_or_a_message(cells):
         return
     assert all(len(each) == len(cells) for each in values.values())
     assert not any(each.dtype != object and np.isinf(each).any() for each in values.values())
+
+
+def test_kinds_are_judged_by_rows_from_all_over_the_table(tmp_path, monkeypatch):
+    monkeypatch.setattr("cl_lightning.data.tables._file._SAMPLED_CELLS", 2000)
+    remarks = ["ok"] * 700 + [f"the parcel {n} was very late" for n in range(4300)]
+    frame = pd.DataFrame({"x": remarks, "rare": [""] * 4150 + ["2024-03-01"] + [""] * 849})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    for table in (Frame(frame, Hints()), open_file(tmp_path / "t.csv", Hints())):
+        assert len(table.sample([0])[0]) <= 1000
+        assert [column["kind"] for column in infer_kinds(table, [0, 1], {})] == ["text", "date"]
+
+
+def test_columns_whose_names_differ_in_case_are_two():
+    frame = pd.DataFrame({"Yes": ["a", "b"], "yes": ["c", "d"]})
+    columns = infer_columns(frame)
+    values = parse_columns(frame[["yes", "Yes"]], columns)
+    assert {name: list(cells) for name, cells in values.items()} == frame.to_dict("list")
+    with pytest.raises(UserError, match="no column 'Yes'"):
+        parse_columns(frame[["yes"]], columns)
