@@ -81,7 +81,7 @@ def check_takes(encoding: Encoding, path: Path, images: bool) -> None:
 
 
 def open_table(
-    path: Path, fitted: Fitted | None, options: FileOptions, bad: BadSamples, **columns: str | None
+    path: Path, fitted: Fitted | None, options: FileOptions, bad: BadSamples, **columns: Any
 ) -> Table:
     """`columns` name the label and the id, where they are wanted."""
     earlier = fitted.reading if fitted else {}

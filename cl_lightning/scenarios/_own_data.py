@@ -106,10 +106,15 @@ class OwnDataScenario(Scenario):
             data, test = self.read(bad)
             bad.report()
             fingerprint, as_before = _fingerprint(data), self.rereads_older_run(data)
-            if not as_before:
-                data = self._with_checked_labels(data, list(known), self.path)
-                test = test and self._with_checked_labels(
-                    test, [*known, *data.label_names], self.test or self.path
+            # A run that resumes finds its own fingerprint, and must read and hold out what it did before.
+            is_new = fingerprint != self.earlier_schema.get("held_out_from")
+            respelled = dict(self.earlier_schema.get("respelled", {}))
+            if is_new and not as_before:
+                respelled = self._spellings(data, list(known), self.path)
+            data = _respelled(data, respelled)
+            if test is not None and not as_before:
+                test = _respelled(
+                    test, self._spellings(test, [*known, *data.label_names], self.test or self.path)
                 )
         if test is not None and self.holdout:
             raise UserError("There are test data, so nothing needs holding out. Leave scenario.holdout out.")
@@ -123,9 +128,7 @@ class OwnDataScenario(Scenario):
         held = is_held_out(data.hashes, share)
         if not as_before:  # no label is lost to the held-out share
             held &= np.isin(data.labels, data.labels[~held])
-        # A run that resumes finds its own fingerprint, and must hold out what it did before.
-        is_new = bool(known) and fingerprint != self.earlier_schema.get("held_out_from")
-        if learns_all := is_new and self.holdout is None and len(held) <= _MOST_CORRECTIONS:
+        if learns_all := is_new and bool(known) and self.holdout is None and len(held) <= _MOST_CORRECTIONS:
             held[:] = False
         train_rows = _rows_of(~held)
         if data.times is not None:
@@ -140,7 +143,7 @@ class OwnDataScenario(Scenario):
         remembered = {
             "holdout": usual if test else share,
             "held_out_from": None if learns_all else fingerprint,
-            **({} if as_before else {"reading": _READING}),
+            **({} if as_before else {"reading": _READING, "respelled": respelled}),
         }
         return replace(source, schema={**(test or data).schema, **remembered})
 
@@ -151,15 +154,16 @@ class OwnDataScenario(Scenario):
             raise UserError(f"{self.path} has tasks of its own. Leave scenario.num_tasks out.")
         return self._split.plans(self._plans[0].labelling, source.subclass_names, self.seed, self.paradigm)
 
-    def _with_checked_labels(self, data: Intake, known: list[str], path: Path) -> Intake:
+    def _spellings(self, data: Intake, known: list[str], path: Path) -> dict[str, str]:
+        """Check the labels. Returns those that are other spellings of a label, each with that label."""
         column = data.schema.get("label") if "columns" in data.schema else None
         where = f"The column {column!r} of {path}" if column else str(path)
         # Folders were made by hand, so however few images each has, they are classes.
         rows = len(data.labels) if column else 2 * len(data.labels)
         spelled = check_labels(data.label_names, known, where, self.max_labels, rows)
-        numbers = {name: number for number, name in enumerate(dict.fromkeys(spelled))}
-        codes = np.array([numbers[name] for name in spelled], data.labels.dtype)
-        return replace(data, labels=codes[data.labels], label_names=list(numbers))
+        return {
+            given: label for given, label in zip(data.label_names, spelled, strict=True) if given != label
+        }
 
     def _assemble(
         self,
@@ -227,6 +231,13 @@ def _as_path(name: str, value: Any) -> Path:
 
 def _fingerprint(data: Intake) -> int:
     return zlib.crc32(data.hashes.tobytes() + data.labels.tobytes() + repr(data.label_names).encode())
+
+
+def _respelled(data: Intake, spellings: Mapping[str, str]) -> Intake:
+    labels = [spellings.get(name, name) for name in data.label_names]
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+    codes = np.array([numbers[label] for label in labels], data.labels.dtype)
+    return replace(data, labels=codes[data.labels], label_names=list(numbers))
 
 
 def _rows_of(mask: np.ndarray) -> np.ndarray:

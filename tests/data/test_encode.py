@@ -189,6 +189,19 @@ def test_a_few_corrections_are_all_learned_and_change_no_later_share(tmp_path):
         assert (len(scenario.tasks[0]), inputs.schema["holdout"]) == (2, 0.2)
 
 
+def test_labels_are_spelled_alike_when_a_run_resumes(tmp_path):
+    def labels(inputs, known):
+        scenario = TableScenario(tmp_path / "data.csv", holdout=0)
+        inputs, _ = scenario.open(Demand("test", inputs=inputs, labels=known))
+        return inputs, scenario.curriculum.labels
+
+    first = scenario_of(tmp_path, "x,label\n1,cat\n2,dog\n").inputs
+    (tmp_path / "data.csv").write_text("x,label\n1,Cat\n2,ant\n3,Ant\n")
+    inputs, spelled = labels(first, ["cat", "dog"])
+    assert set(spelled) == {"cat", "ant", "Ant"}
+    assert labels(inputs, ["cat", "dog", "ant"])[1] == spelled
+
+
 def test_a_single_label_is_named(tmp_path):
     with pytest.warns(DataWarning, match="have the label 'a'.* means nothing"):
         scenario_of(tmp_path, "x,label\n1,a\n2,a\n")

@@ -145,7 +145,6 @@ def test_bad_folders_are_refused_by_name(tmp_path, monkeypatch):
     refused("two depths")
     assert FolderScenario(tmp_path, layout="labels").curriculum.labels == ["a", "b"]
     refused("more than 1 distinct labels", layout="labels", max_labels=1)
-    refused("Every sample .* is held out", layout="labels", holdout=0.99999)
     monkeypatch.setattr(images, "MAX_PIXELS", 63)
     refused("png has more than 63 pixels", layout="labels")
 

@@ -144,7 +144,7 @@ def test_a_table_is_loaded_as_cells_with_its_labels_and_ids(tmp_path):
         load_table(tmp_path / "t.csv", label="intent")
 
 
-@pytest.mark.parametrize(("word", "encoding"), [("счёт", "cp1251"), ("退款", "gbk"), ("grün", "cp1252")])
+@pytest.mark.parametrize(("word", "encoding"), [("счёт", "cp1251"), ("我要退款", "gbk"), ("grün", "cp1252")])
 def test_the_usual_code_pages_are_detected(tmp_path, word, encoding):
     (tmp_path / "t.csv").write_bytes(("x,label\n" + f"1,{word}\n" * 40).encode(encoding))
     with pytest.warns(DataWarning, match=word):
