@@ -65,10 +65,10 @@ def test_the_columns_of_a_data_frame_are_found_by_name(cli):
         learner.predict(frame.drop(columns="w"))
 
 
-def test_labels_that_pandas_turned_into_floats_get_a_warning(cli, monday):
+def test_labels_that_pandas_turned_into_floats_are_the_known_ones(cli, monday):
     write_clusters("floats.csv", {"a": "0.0"})
     done = cli("init_from=mon", "scenario.path=floats.csv", "output_dir=tue", *QUICK)
-    assert "'0', '0.0' differ only in a fraction of zero" in done.err
+    assert "'0.0', read as the known '0'" in done.err
 
 
 @pytest.mark.parametrize(
