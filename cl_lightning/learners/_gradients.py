@@ -30,12 +30,16 @@ class GradientLearner(NetworkLearner):
 
     def gradient(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """The loss on a batch, and its gradient. Nothing is learned."""
-        loss, parts = self._gradient(x, y)
-        return loss, as_vector(parts)
+        x = self._training_inputs(x)
+        with self._autocast():
+            outputs = self.network(x)
+        loss = self.loss(outputs.to(x.dtype), y)
+        parts = torch.autograd.grad(loss, list(self._trainable().values()), materialize_grads=True)
+        return loss.detach(), as_vector(parts)
 
     def with_gradient(self, loss: Tensor, gradient: Tensor) -> Tensor:
-        """A term for `optimize` that has the value `loss` and this gradient."""
-        return self._with_gradient(loss, _in_shapes(gradient, self._shapes()))
+        """A term for `optimize` that has the value `loss` and this gradient. Hooks and DDP work as ever."""
+        return _GivenGradient.apply(loss, self._by_weight(gradient), *self._trainable().values())
 
     def register_per_weight(self, name: str, values: Tensor) -> None:
         """In `build`, add a buffer with a number for each weight. A new output's weights get zeros in it."""
@@ -48,24 +52,14 @@ class GradientLearner(NetworkLearner):
             parts = _in_shapes(getattr(self, name), shapes)
             self.register_per_weight(name, as_vector(map(padded, parts, self._shapes())))
 
+    def _by_weight(self, vector: Tensor) -> list[Tensor]:
+        return _in_shapes(vector, self._shapes())
+
     def _shapes(self) -> list[torch.Size]:
         return [weight.shape for weight in self._trainable().values()]
 
     def _trainable(self) -> dict[str, Tensor]:
         return {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
-
-    def _gradient(self, x: Tensor, y: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
-        """The loss on a batch, and its gradient for each trainable weight."""
-        x = self._training_inputs(x)
-        with self._autocast():
-            outputs = self.network(x)
-        loss = self.loss(outputs.to(x.dtype), y)
-        weights = list(self._trainable().values())
-        return loss.detach(), torch.autograd.grad(loss, weights, materialize_grads=True)
-
-    def _with_gradient(self, loss: Tensor, gradient: Sequence[Tensor]) -> Tensor:
-        """A term for `optimize` with this value and this gradient, so that hooks and DDP work as ever."""
-        return _GivenGradient.apply(loss, gradient, *self._trainable().values())
 
 
 def _in_shapes(vector: Tensor, shapes: Sequence[torch.Size]) -> list[Tensor]:

@@ -1,6 +1,5 @@
 """GEM (Lopez-Paz and Ranzato, 2017): steps that do not raise the loss on any earlier task."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -69,12 +68,10 @@ class GEM(GradientLearner):
             if not earlier:
                 self.descend(x, y)
                 continue
-            constraints = [self._gradient(episode.x, episode.y)[1] for episode in earlier]
-            loss, gradient = self._gradient(x, y)
-            rows = _as_rows([gradient, *constraints])
-            parts = project(rows[0], rows[1:], self.margin).split([part.numel() for part in gradient])
-            shaped = [part.view(like.shape) for part, like in zip(parts, gradient, strict=True)]
-            self.optimize(self._with_gradient(loss, shaped))
+            constraints = [self.gradient(episode.x, episode.y)[1] for episode in earlier]
+            loss, gradient = self.gradient(x, y)
+            rows = torch.stack([gradient, *constraints])
+            self.optimize(self.with_gradient(loss, project(rows[0], rows[1:], self.margin)))
 
     def after_batch(self, step: Step) -> None:
         super().after_batch(step)
@@ -95,7 +92,3 @@ class GEM(GradientLearner):
         share = self.memory_size // max(self.expected_tasks, len(self.episodes))
         if len(episode) > share:
             episode.keep(slice(len(episode) - share, None))
-
-
-def _as_rows(gradients: Sequence[Sequence[Tensor]]) -> Tensor:
-    return torch.cat([part.flatten() for gradient in gradients for part in gradient]).view(len(gradients), -1)

@@ -1,6 +1,5 @@
 """MIR (Aljundi et al., 2019): replay of the maximally interfered exemplars."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -40,12 +39,12 @@ class MIR(GradientLearner, ReplayLearner):
             if len(slots) == 0:
                 self.descend(x, y)
                 continue
-            loss, gradient = self._gradient(x, y)
+            loss, gradient = self.gradient(x, y)
             old_x, old_y = self.memory.get(slots)
             if len(old_x) > count:
                 worst = self._interference(old_x, old_y, gradient).topk(count).indices
                 old_x, old_y = old_x[worst], old_y[worst]
-            self.optimize(self._with_gradient(loss, gradient) + self.loss(self.embed(old_x), old_y))
+            self.optimize(self.with_gradient(loss, gradient) + self.loss(self.embed(old_x), old_y))
 
     def get_extra_state(self) -> dict[str, Any]:
         return {**super().get_extra_state(), "task_start": [self._task, self._offered_before_task]}
@@ -62,13 +61,13 @@ class MIR(GradientLearner, ReplayLearner):
         return earlier[torch.randperm(len(earlier))[:count].numpy()]
 
     @torch.no_grad()
-    def _interference(self, x: Tensor, y: Tensor, gradient: Sequence[Tensor]) -> Tensor:
+    def _interference(self, x: Tensor, y: Tensor, gradient: Tensor) -> Tensor:
         """How much each sample's loss would rise after a step down `gradient`."""
         x = self.preprocess(x)
         lr = self.trainer.strategy.optimizers[0].param_groups[0]["lr"]
         # Copies, so that a step never taken leaves no trace in the batch-norm statistics.
         virtual = {name: buffer.clone() for name, buffer in self.network.named_buffers()}
-        for (name, weight), part in zip(self._trainable().items(), gradient, strict=True):
+        for (name, weight), part in zip(self._trainable().items(), self._by_weight(gradient), strict=True):
             virtual[name] = weight.add(part, alpha=-lr)
         with self._autocast():
             outputs = functional_call(self.network, virtual, x), self.network(x)

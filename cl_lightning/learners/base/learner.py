@@ -1,6 +1,8 @@
 """What every learner is: labels in, labels out, and the four methods that a method fills in."""
 
 import logging
+import math
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,30 +10,57 @@ from functools import wraps
 from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numpy as np
+import pytorch_lightning
 import torch
-from torch import Tensor
+from pytorch_lightning.trainer.states import TrainerFn
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
-from cl_lightning.contract import InputSpec, Label, as_inputs, as_label
+from cl_lightning import __version__
+from cl_lightning._arguments import keyword_defaults, plain_arguments
+from cl_lightning.contract import (
+    Batch,
+    Demand,
+    Horizon,
+    InputSpec,
+    Label,
+    Position,
+    StreamSource,
+    as_inputs,
+    as_label,
+)
 from cl_lightning.data.table import as_encoded, check_extends, read_frame
 from cl_lightning.errors import UserError
-from cl_lightning.learners.base._other_loops import OtherLoops
-from cl_lightning.learners.base._persistence import Persistent
-from cl_lightning.learners.base._stream_module import StreamModule
+from cl_lightning.learners.base._losses import DIVERGENCE_ADVICE, RecentLosses
+from cl_lightning.learners.base._saved import check_resumable, recorded_arguments, writer_of
 from cl_lightning.learners.base._vocabulary import Vocabulary
 from cl_lightning.memory import ReplayMemory
 from cl_lightning.networks.growing import resize_buffers
 from cl_lightning.networks.preprocessing import Preprocessing, build_preprocessing
+from cl_lightning.runtime.adapter import StreamAdapter, log_metrics
+from cl_lightning.runtime.capacity import LimitedWeights, Need, check_fits
+from cl_lightning.runtime.checkpoints import (
+    CHECKPOINT_FORMAT,
+    HEADER,
+    check_format,
+    read_checkpoint,
+    write_checkpoint,
+)
 from cl_lightning.runtime.console import Bar
-from cl_lightning.runtime.lightning import trainer_of
-from cl_lightning.runtime.seeding import LOCK, seeded
+from cl_lightning.runtime.lightning import ManualModule, trainer_of
+from cl_lightning.runtime.ranks import check_ranks_agree
+from cl_lightning.runtime.seeding import LOCK, reseed, resolve_seed, seeded
+from cl_lightning.runtime.stopwatch import Stopwatch
 from cl_lightning.runtime.tensors import on_device, tensors_in
 from cl_lightning.serving import rejection_threshold
 from cl_lightning.text import check_same_text_model, encode_if_texts
 
 _log = logging.getLogger("cl_lightning.events")
 _MAX_EVENTS = 10_000
+_MAX_UNCHECKED_STEPS = 50
 _SCORING_BATCH = 128
 _Method = TypeVar("_Method", bound=Callable[..., Any])
+_Self = TypeVar("_Self", bound="Learner")
 
 
 class Step(NamedTuple):
@@ -57,7 +86,7 @@ def _between_steps(method: _Method) -> _Method:
     return cast(_Method, locked)
 
 
-class Learner(Persistent, StreamModule, OtherLoops):
+class Learner(ManualModule):
     """A classifier that learns from a stream. Subclasses write `learn` and `forward`.
 
     Inside a learner, `x` is always as the data gave it (`self.preprocess(x)` makes floats of it) and `y`
@@ -71,11 +100,48 @@ class Learner(Persistent, StreamModule, OtherLoops):
         seed: Defaults to the one given to Lightning's `seed_everything`, or else 0.
     """
 
+    horizon: ClassVar[Horizon] = "batch"
+    """How much of the stream `learn` receives at once: a "batch" or a whole "task"."""
+
+    needs_task_boundaries: ClassVar[bool] = False
+    """Whether `on_task_start` and `on_task_end` are called. Scenarios without boundaries refuse it."""
+
     adaptive_scaling: ClassVar[bool] = False
     """Whether the scale of a table's columns may follow the stream. Otherwise it is fixed at the start."""
 
+    max_task_samples: int | None = None
+    """With a task as the horizon, a larger task arrives as a seeded sample of this size."""
+
+    stream_position = Position()
+    """Where the stream of the latest `fit` stands, counting the batch that is being learned."""
+
+    last_batch = False
+    """Whether the stream ends with the batch that is being learned."""
+
+    first_pass = True
+    """False while the scenario's `epochs` repeat a task. A method that stores samples stores none then."""
+
+    _arguments: dict[str, Any]
+    _own_modules: list[str]
+
+    def __new__(cls: type[_Self], *args: Any, **kwargs: Any) -> _Self:
+        """Record the outermost constructor call, so that subclasses need no `save_hyperparameters`."""
+        learner = super().__new__(cls)
+        arguments, own_modules = recorded_arguments(cls, args, kwargs)
+        # Past nn.Module's __setattr__, which is not usable before __init__.
+        vars(learner).update(_arguments=arguments, _own_modules=own_modules)
+        return learner
+
     def __init__(self, *, seed: int | None = None) -> None:
-        super().__init__(seed)
+        super().__init__()
+        self.seed = resolve_seed(seed)
+        self.steps_seen = self.samples_seen = self.tasks_seen = 0
+        self.stopwatch = Stopwatch()
+        # DDP and Lightning's optimiser set-up both refuse a module that has no parameter.
+        self._anchor = nn.Parameter(torch.zeros(()))
+        self._pending: Step | None = None
+        self._mid_step = self._mixed_precision = False
+        self._losses = RecentLosses()
         self.inputs: InputSpec | None = None
         """The form of the samples, as the data gave them; None before the first `fit`."""
         self.preprocess = Preprocessing()
@@ -102,6 +168,12 @@ class Learner(Persistent, StreamModule, OtherLoops):
 
     def after_batch(self, step: Step) -> None:
         """Runs in `on_train_batch_end`, and before any checkpoint or prediction that follows the batch."""
+
+    def on_task_start(self, task: int) -> None:
+        """Runs before a task's first batch, if `needs_task_boundaries`. Tasks count on over several fits."""
+
+    def on_task_end(self, task: int) -> None:
+        """Runs after a task's last batch, if `needs_task_boundaries`."""
 
     def forward(self, x: Tensor) -> Tensor:
         """Scores `[len(x), num_classes]`: higher is likelier, and -inf rules a class out."""
@@ -183,6 +255,56 @@ class Learner(Persistent, StreamModule, OtherLoops):
             tensor.nbytes for tensor in set(tensors_in(state)) if tensor is not self._anchor
         )
 
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments, defaults included; modules and other objects are left out."""
+        settings = {**plain_arguments(keyword_defaults(type(self))), **self._arguments, "seed": self.seed}
+        return {name: value for name, value in settings.items() if name not in self._own_modules}
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls: type[_Self], checkpoint_path: str | os.PathLike[str], map_location: Any = None, **kwargs: Any
+    ) -> _Self:
+        """The learner in a checkpoint, ready to predict or to `fit` on more data.
+
+        On a base class, such as `Learner`, it returns whichever subclass wrote the file. Keywords replace
+        saved arguments; a network of the user's own must be given again.
+        """
+        if not kwargs.pop("weights_only", True):
+            raise UserError("Checkpoints are only opened with weights_only=True. Leave the argument out.")
+        strict = kwargs.pop("strict", True)
+        checkpoint = read_checkpoint(checkpoint_path)
+        header = checkpoint[HEADER]
+        learner = writer_of(checkpoint_path, header, cls, kwargs)(**{**header["arguments"], **kwargs})
+        learner.seed = kwargs.get("seed", header["settings"]["seed"])
+        learner.restore(checkpoint, strict=strict)
+        return learner if map_location is None else learner.to(map_location)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint for `load_from_checkpoint`, with no need of a Trainer.
+
+        It holds all that the learner knows, but no optimiser and no place in a stream. To resume a `fit`,
+        use a `Checkpointer` or `trainer.save_checkpoint`.
+        """
+        with LOCK:
+            checkpoint: dict[str, Any] = {
+                "pytorch-lightning_version": pytorch_lightning.__version__,
+                "state_dict": self.state_dict(),
+            }
+            self.on_save_checkpoint(checkpoint)
+            checkpoint[HEADER]["stream"] = None
+            write_checkpoint(checkpoint, path)
+
+    def restore(self, checkpoint: dict[str, Any], strict: bool = True) -> None:
+        """Take on the state in a loaded checkpoint, keeping this learner's settings."""
+        self.on_load_checkpoint(checkpoint)
+        try:
+            self.load_state_dict(checkpoint["state_dict"], strict=strict)
+        except RuntimeError as error:
+            detail = " ".join(str(error).split())[:300]
+            raise UserError(
+                f"The checkpoint does not fit this learner; keep its networks' settings. {detail}"
+            ) from None
+
     # For subclasses to call.
 
     @property
@@ -215,7 +337,64 @@ class Learner(Persistent, StreamModule, OtherLoops):
         shown = trainer is not None and getattr(trainer.progress_bar_callback, "is_enabled", False)
         return Bar(items, desc=activity, total=total, unit="step", delay=1, leave=False, disable=not shown)
 
-    # How StreamModule drives the above.
+    def watch_loss(self, loss: Tensor) -> None:
+        """Have a loss logged, and have training stop with a message if it is not finite."""
+        self._losses.add(self.steps_seen, loss)
+
+    def log_on_stream(self, metrics: Mapping[str, float]) -> None:
+        """Send metrics to the trainer's loggers, and to the callbacks that monitor them.
+
+        Their step is `global_step`, which counts batches. The samples seen go with them, as "samples".
+        """
+        if (trainer := trainer_of(self)) is not None:
+            log_metrics(trainer, {**metrics, "samples": self.samples_seen})
+
+    # Getting ready for a stream.
+
+    def meet(self, scenario: StreamSource) -> None:
+        """Get ready for a scenario's inputs, or raise if the two do not fit. `fit` does this first."""
+        for hook in ("on_task_start", "on_task_end"):
+            if getattr(type(self), hook) is not getattr(Learner, hook) and not self.needs_task_boundaries:
+                raise UserError(
+                    f"{type(self).__name__}.{hook} would never run. "
+                    "Set needs_task_boundaries = True in the class."
+                )
+        needs = self.horizon, self.needs_task_boundaries, self.max_task_samples
+        offered = scenario.open(Demand(type(self).__name__, *needs, self.inputs, self.classes))
+        with LOCK, LimitedWeights():
+            self._prepare(*offered)
+
+    def setup(self, stage: str) -> None:
+        trainer: Any = self.trainer
+        if trainer.precision in ("16-true", "bf16-true"):
+            raise UserError(f"precision={trainer.precision} is too coarse for the losses. Use bf16-mixed.")
+        if trainer.precision == "64-true" and trainer.strategy.root_device.type == "mps":
+            raise UserError("Apple's MPS has no float64. Use precision=32, or trainer=cpu.")
+        if stage != "fit":
+            return
+        if StreamAdapter.of(trainer) is None:
+            raise UserError(
+                "A learner trains on a Scenario: call fit(learner, datamodule=scenario), with "
+                "Scenario.from_tasks([dataset, ...]) or Scenario.from_iterable(samples)."
+            )
+        if trainer.gradient_clip_val and type(self).configure_optimizers is Learner.configure_optimizers:
+            raise UserError(
+                f"gradient_clip_val would have no effect, because {type(self).__name__} does not train "
+                "through the Trainer's optimiser. Leave it out."
+            )
+        self._losses, self.stopwatch = RecentLosses(), Stopwatch()
+        self.stream_position, self._mid_step = Position(), False
+        self._mixed_precision = trainer.precision.endswith("-mixed")
+        self._log_every = trainer.log_every_n_steps or _MAX_UNCHECKED_STEPS
+        trainer.precision_plugin.convert_module(self)  # now, or a float64 checkpoint would load rounded
+        self.meet(trainer.datamodule)
+        if sizes := getattr(trainer.datamodule, "sizes", None):
+            check_fits(*self._memory_needs(*sizes()))
+        if trainer.world_size > 1:
+            check_ranks_agree({"learner": {"class": type(self).__name__, **self.settings()}})
+
+    def configure_optimizers(self) -> Any:
+        return torch.optim.SGD([self._anchor], lr=0.0)
 
     def _prepare(self, inputs: InputSpec, labels: Sequence[Label] | None) -> None:
         if self.inputs is None:
@@ -236,6 +415,97 @@ class Learner(Persistent, StreamModule, OtherLoops):
             check_extends(self.inputs.schema, inputs.schema)
         self.inputs = inputs
 
+    def _build(self, inputs: InputSpec) -> None:
+        self.inputs = inputs
+        with seeded(self.seed, "build"):
+            self.build(self._build_preprocessing(inputs))
+        self._adopt_new_state()
+
+    def _build_preprocessing(self, inputs: InputSpec) -> InputSpec:
+        self.preprocess = build_preprocessing(inputs, self.adaptive_scaling)
+        return self.preprocess.output_spec(inputs)
+
+    def _add_class(self, index: int) -> None:
+        with seeded(self.seed, "class", index):
+            self.add_class(index)
+        self._adopt_new_state()
+
+    def _adopt_new_state(self) -> None:
+        """Bring modules and buffers made just now to the learner's device and precision."""
+        nn.Module.to(self, self._anchor.device)
+        if self._anchor.dtype == torch.float64:
+            nn.Module.double(self)
+
+    def _memory_needs(self, batch: int, stream: int) -> list[Need]:
+        """What training takes beside the weights, given the samples in a batch and in the whole stream."""
+        assert self.inputs is not None
+        key = "scenario.batch_size" if self.horizon == "batch" else "learner.max_task_samples"
+        what = f"{batch:,} samples of shape {list(self.inputs.shape)} at a time"
+        # Each is held at least as it was read and, twice, as floats.
+        return [Need(9 * batch * math.prod(self.inputs.shape), what, f"Lower {key} or scenario.image_size")]
+
+    # One fit is one pass over one stream. Each step is seeded, and is wholly learned before anyone looks.
+
+    def on_train_start(self) -> None:
+        if isinstance(wrapper := self.trainer.strategy.model, DistributedDataParallel):
+            # Every rank already has the same buffers, and some are large.
+            wrapper.broadcast_buffers = False
+        with LOCK:
+            self._random_state = torch.get_rng_state()
+        self.stopwatch.start()
+
+    def training_step(self, batch: Batch, batch_idx: int) -> None:
+        x, labels = batch
+        labels = labels.tolist() if isinstance(labels, Tensor) else labels
+        position = self.trainer.datamodule.position  # type: ignore[attr-defined]
+        with LOCK:
+            self.__dict__.update(  # past nn.Module's checks, which are slow
+                steps_seen=self.steps_seen + 1,
+                samples_seen=self.samples_seen + len(labels),
+                stream_position=position,
+                last_batch=position.finished,
+                first_pass=position.first_pass,
+                _mid_step=True,
+            )
+            reseed(self.seed, "learn", self.steps_seen, device=x.device)
+            if position.task_started and self.needs_task_boundaries:
+                self.on_task_start(self.tasks_seen)
+            if self._mixed_precision:
+                # Only passes through a network opt back in; losses and statistics stay in float32.
+                with torch.autocast(x.device.type, enabled=False):
+                    step = self._learn_batch(x, labels)
+            else:
+                step = self._learn_batch(x, labels)
+            self.__dict__["_pending"] = step
+            LOCK.acquire()  # other threads go on waiting until the step is finished
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        self.settle()
+
+    def on_train_end(self) -> None:
+        self.stopwatch.stop()
+        with LOCK:
+            torch.set_rng_state(self._random_state)
+        self._losses.check()
+
+    def settle(self) -> None:
+        """Finish the last batch, if that is still to do. A `fit` does so first in `on_train_batch_end`."""
+        with LOCK:
+            if (step := self._drop_unfinished_step()) is None:
+                return
+            reseed(self.seed, "after", self.steps_seen, device=step.x.device)
+            self._finish_batch(step)
+            if task_ended := self.stream_position.task_ended:
+                if self.needs_task_boundaries:
+                    self.on_task_end(self.tasks_seen)
+                self.tasks_seen += 1
+            self.__dict__["_mid_step"] = False
+        if task_ended or self.steps_seen % self._log_every == 0:
+            if (loss := self._losses.pop_mean()) is not None:
+                self.log_on_stream({"train/loss": loss})
+        elif self.steps_seen % _MAX_UNCHECKED_STEPS == 0:
+            self._losses.check()
+
     def _learn_batch(self, x: Tensor, labels: list[Label]) -> Step:
         vocabulary = self._vocabulary
         if not vocabulary.index.keys() >= set(labels):
@@ -249,15 +519,55 @@ class Learner(Persistent, StreamModule, OtherLoops):
     def _finish_batch(self, step: Step) -> None:
         self.after_batch(step)
 
-    def _build(self, inputs: InputSpec) -> None:
-        self.inputs = inputs
-        with seeded(self.seed, "build"):
-            self.build(self._build_preprocessing(inputs))
-        self._adopt_new_state()
+    def _drop_unfinished_step(self) -> Step | None:
+        """Hand over the step that `training_step` left for `settle`, if any, and give up its lock."""
+        if (step := self._pending) is not None:
+            self.__dict__["_pending"] = None
+            LOCK.release()
+        return step
 
-    def _build_preprocessing(self, inputs: InputSpec) -> InputSpec:
-        self.preprocess = build_preprocessing(inputs, self.adaptive_scaling)
-        return self.preprocess.output_spec(inputs)
+    def _autocast(self) -> torch.autocast:
+        """For passes whose gradients bypass the trainer. Not float16, which would need its loss scaling."""
+        enabled = (trainer := trainer_of(self)) is not None and trainer.precision == "bf16-mixed"
+        return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=False)
+
+    # Predicting. In `trainer.validate`, `test` and `predict`, a batch is `(x, labels)`.
+
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        self._log_accuracy("validation", *batch)
+
+    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        self._log_accuracy("test", *batch)
+
+    def predict_step(self, batch: Any, *_: Any) -> list[Label | None]:
+        has_labels = isinstance(batch, list | tuple) and not isinstance(batch[0], str)
+        return self._predict_among(*batch) if has_labels else self.predict(batch)
+
+    def _log_accuracy(self, split: str, x: Any, labels: Any, *more: Any) -> None:
+        answers = self._predict_among(x, labels, *more)
+        right = sum(answer == as_label(label) for answer, label in zip(answers, labels, strict=True))
+        self.log(f"{split}/accuracy", right / len(answers), batch_size=len(answers), sync_dist=True)
+
+    def _predict_among(self, x: Any, labels: Any = None, rivals: Any = None, *_: Any) -> list[Label | None]:
+        """Under the paradigm "task", a scenario adds the set of labels that compete for each sample."""
+        if not (isinstance(rivals, list) and any(isinstance(each, frozenset) for each in rivals)):
+            return self.predict(x)
+        scores, classes = self.scores(x), self.classes
+        barred = [[bool(own) and label not in own for label in classes] for own in rivals]
+        scores = scores.masked_fill(torch.tensor(barred, dtype=torch.bool, device=scores.device), -torch.inf)
+        return [[*classes, None][column] for column in self.choose(scores).tolist()]
+
+    # Lightning would note and restore the modes without the lock, while another thread may be predicting.
+
+    def on_validation_model_eval(self) -> None:
+        with LOCK:
+            self._were_training = [module for module in self.modules() if module.training]
+            self.eval()
+
+    def on_validation_model_train(self) -> None:
+        with LOCK:
+            for module in vars(self).pop("_were_training"):
+                module.training = True
 
     def _encode(self, x: Tensor) -> Tensor:
         """From the data's inputs to those of `learn` and `forward`."""
@@ -271,11 +581,6 @@ class Learner(Persistent, StreamModule, OtherLoops):
                 f"each sample and a column for each class, here {[len(x), self.num_classes]}."
             )
         return scores[:, list(self._vocabulary.index.values())]
-
-    def _add_class(self, index: int) -> None:
-        with seeded(self.seed, "class", index):
-            self.add_class(index)
-        self._adopt_new_state()
 
     @contextmanager
     def _predicting(self) -> Iterator[None]:
@@ -308,6 +613,67 @@ class Learner(Persistent, StreamModule, OtherLoops):
         may_be_missing = "columns" in self.inputs.schema
         if x.is_floating_point() and (x.isinf() if may_be_missing else ~x.isfinite()).any():
             raise UserError("The inputs hold NaN or infinite values. Remove or fill them first.")
+
+    # Checkpoints.
+
+    @property
+    def hparams(self) -> Any:
+        hparams = super().hparams
+        hparams.update(self.settings())
+        return hparams
+
+    @property
+    def hparams_initial(self) -> Any:
+        return self.hparams
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if not all(parameter.isfinite().all() for parameter in self.parameters()):
+            raise UserError(f"The weights are not finite after step {self.steps_seen}. {DIVERGENCE_ADVICE}")
+        checkpoint[HEADER] = {
+            "format": CHECKPOINT_FORMAT,
+            "version": __version__,
+            "learner": type(self).__name__,
+            "module": type(self).__module__,
+            "arguments": self._arguments,
+            "own_modules": self._own_modules,
+            "settings": self.settings(),
+            "train_seconds": list(self.stopwatch.read()),
+            # Not under Lightning's key for it, the class's name: another class would start from zero unasked.
+            "stream": self._stream_state(),
+        }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        check_format(checkpoint)
+        header = checkpoint[HEADER]
+        trainer: Any = trainer_of(self)
+        if trainer is not None and trainer.state.fn == TrainerFn.FITTING and not trainer.state.stopped:
+            check_resumable(header, type(self), self.settings())
+            trainer.datamodule.load_stream_state(header["stream"])
+            self.stream_position = trainer.datamodule.position
+        else:
+            self.stream_position = Position()  # these weights are not those at the scenario's position
+        self.stopwatch = Stopwatch(*header["train_seconds"])
+
+    def _stream_state(self) -> dict[str, Any] | None:
+        """None unless the learner has learned all of the trainer's stream up to its position, and no more."""
+        scenario: Any = getattr(trainer_of(self), "datamodule", None)
+        in_step = getattr(scenario, "position", None) == self.stream_position and not self._mid_step
+        return scenario.stream_state() if in_step else None
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        with LOCK:
+            self.settle()
+            self._losses.check()
+            return super().state_dict(*args, **kwargs)
+
+    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        with LOCK:
+            self._drop_unfinished_step()
+            return super().load_state_dict(*args, **kwargs)
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Any:
+        with LOCK:
+            return super()._apply(*args, **kwargs)
 
     # State beyond parameters and buffers. A subclass with more extends both methods.
 

@@ -107,7 +107,6 @@ class Ensgendel(Ensemble):
         if cover_tolerance is not None:
             check_number("cover_tolerance", cover_tolerance, at_least=0, below=1)
         self.cover_tolerance = cover_tolerance
-        self._step_tolerance = self.tolerance
         self.batch_size = check_count("batch_size", batch_size, at_least=1)
         self.lr = check_number("lr", lr, above=0)
         # In a tuple, or a template VAE would be saved as a submodule.
@@ -205,17 +204,24 @@ class Ensgendel(Ensemble):
     def uncover(self, index: int, rival: int, task: TaskSamples) -> Counts:
         return self._rehearse(index, task.of(index), task.of(rival), self.tolerance)
 
-    def train_unit(self, index: int, positives: Sequence[Tensor], negatives: Sequence[Tensor]) -> Counts:
-        """TRAIN: move the wrap until it holds each group of positives, and no group of negatives."""
+    def train_unit(
+        self,
+        index: int,
+        positives: Sequence[Tensor],
+        negatives: Sequence[Tensor],
+        tolerance: float | None = None,
+    ) -> Counts:
+        """TRAIN: move the wrap until it holds each group of positives, and no group of negatives.
+
+        `tolerance` is the share of a group that may stay on the wrong side; by default the learner's.
+        """
+        tolerance = self.tolerance if tolerance is None else tolerance
         assert self._optimizer is not None, "TRAIN runs inside update."
         vae = self.units[index]
         groups = [(x, True) for x in positives if len(x)] + [(x, False) for x in negatives if len(x)]
         x, boundary = torch.cat([*positives, *negatives]), sum(map(len, positives))
         epochs = 0
-        while (
-            not (converged := _separates(vae, groups, self.theta, self._step_tolerance))
-            and epochs < self.max_epochs
-        ):
+        while not (converged := _separates(vae, groups, self.theta, tolerance)) and epochs < self.max_epochs:
             vae.train()
             for rows in torch.randperm(len(x)).split(self.batch_size):
                 sides = x[rows[rows < boundary]], x[rows[rows >= boundary]]
@@ -273,8 +279,7 @@ class Ensgendel(Ensemble):
         if self.unlearn:
             own = subtract_balls(own, negatives, self.epsilon_0)
             foreign = subtract_balls(foreign, positives, self.epsilon_0)
-        self._step_tolerance = tolerance
-        outcome = self.train_unit(index, [positives, own], [negatives, foreign])
+        outcome = self.train_unit(index, [positives, own], [negatives, foreign], tolerance)
         return {"rehearsed": len(own), "deleted": drawn - len(own), **outcome}
 
     def _check_range(self, x: Tensor) -> None:

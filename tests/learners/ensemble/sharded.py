@@ -20,9 +20,9 @@ class Watched(Ensgendel):
         super().build(inputs)
         self.trained_here = set()
 
-    def train_unit(self, index, positives, negatives):
+    def train_unit(self, index, *arguments):
         self.trained_here.add((self.steps_seen, index))
-        return super().train_unit(index, positives, negatives)
+        return super().train_unit(index, *arguments)
 
 
 def run(**options):
