@@ -20,7 +20,6 @@ nav:
   - How to:
       - how-to/install.md
       - how-to/resume.md
-      - how-to/carry-on.md
       - how-to/predict.md
       - how-to/sweeps.md
       - how-to/devices.md

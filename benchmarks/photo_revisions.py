@@ -48,7 +48,12 @@ def trial(photos: dict[str, torch.Tensor], first: dict[str, str], second: str, s
             (folder / place).mkdir(parents=True, exist_ok=True)
             for image in images:
                 Image.fromarray(image.permute(1, 2, 0).numpy()).save(folder / place / f"{next(numbers)}.png")
-        common = ["scenario=folder", f"seed={seed}", "trainer.enable_progress_bar=false"]
+        common = [
+            "scenario=folder",
+            "learner=cope_uncover",
+            f"seed={seed}",
+            "trainer.enable_progress_bar=false",
+        ]
         with contextlib.redirect_stdout(io.StringIO()), mock.patch("cl_lightning.runs._job.write_plots"):
             main([*common, f"scenario.path={folder}/one", f"output_dir={folder}/1"])
             main([*common, f"scenario.path={folder}/two", f"init_from={folder}/1", f"output_dir={folder}/2"])

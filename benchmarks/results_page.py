@@ -9,7 +9,7 @@ from string import Template
 from typing import Any
 
 from omegaconf import OmegaConf
-from recorded import BFLOAT16, FLOAT32, HERE, Recorded
+from recorded import FLOAT32, HERE, Recorded
 
 from cl_lightning.reporting import _published as paper
 from cl_lightning.reporting._comparison import Cell, paired_difference
@@ -80,22 +80,6 @@ def icarl_with_constant_last_task(recorded: Recorded, scenario: str) -> str:
     runs = recorded.find("icarl", scenario).values("task_accuracy")
     means = (statistics.fmean(statistics.fmean([*tasks[:-1], last]) for tasks in runs) for last in (0, 0.5))
     return " or ".join(f"{100 * mean:.0f}" for mean in means)
-
-
-def cifar100_trials(recorded: Recorded) -> str:
-    on_validation = {"scenario__validation": 0.1, "evaluator__split": "validation"}
-    trials = {
-        "none": {},
-        "unit_prototypes=true": {"learner__unit_prototypes": True},
-        "iterations=1 lr=0.05": {"learner__iterations": 1, "learner__lr": 0.05},
-        "iterations=1 lr=0.01": {"learner__iterations": 1, "learner__lr": 0.01},
-    }
-    rows = [["change to CoPE", "validation accuracy", "seeds", "precision"]]
-    for name, keys in trials.items():
-        if cell := recorded.find("cope", "split_cifar100", **on_validation, **keys):
-            precision = "bfloat16" if cell.settings["trainer.precision"] == BFLOAT16 else "float32"
-            rows.append([name, figure(cell.values(SLIDES_METRIC)), seeds(cell), precision])
-    return markdown_table(rows)
 
 
 def momentum(recorded: Recorded) -> str:
@@ -234,7 +218,6 @@ def page() -> str:
         "against_cope": against_cope(recorded),
         "icarl_mnist": icarl_with_constant_last_task(recorded, "split_mnist"),
         "icarl_cifar10": icarl_with_constant_last_task(recorded, "split_cifar10"),
-        "cifar100_trials": cifar100_trials(recorded),
         "imbalanced": curves(
             recorded, "imbalanced_table", "imbalanced", "scenario__long_task", paper.IMBALANCED
         ),

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
@@ -25,6 +26,8 @@ SHARED = {
     "scenario": {"cl_lightning.scenarios.Scenario": ("Every scenario", "split_digits")},
 }
 """The base classes whose keys are listed once: a heading, and the choice that has their usual values."""
+SHARED_TUNING = {"Every learner with a network": "network", "Every replay learner": "memory"}
+"""The file in conf/learner/shared that has the tuned values under each of those headings."""
 
 
 def page() -> Iterator[str]:
@@ -48,43 +51,98 @@ def page() -> Iterator[str]:
         yield "## Learners"
         yield (
             "A learner's tuned values are looked up under the scenario's family and source, such as "
-            "`split_mnist` or `drift_cifar10`, then under its source, and then under its family."
+            "`split_mnist` or `drift_cifar10`, then under its source, and then under its family. Each "
+            "section gives only what differs from the two shared ones, or from the learner that it names."
         )
-        yield from _group("learner", _names("learner"))
+        yield from _learners()
         yield "## Scenarios"
         yield "[Scenarios](scenarios.md) lists the built-in choices. Each is a preset of a class below."
-        firsts = {}
-        for name in sorted(_names("scenario"), key=lambda name: name != "split_digits"):
-            for path in _targets(name):
-                firsts.setdefault(path, name)
-        yield from _group("scenario", list(firsts.values()))
+        yield from _scenarios()
 
 
-def _group(group: str, names: list[str]) -> Iterator[str]:
-    shared: dict[str, dict[str, Any]] = {}
-    usual_tuning = _compose(f"learner={next(iter(SHARED['learner'].values()))[1]}")["learner"]["_tuned_"]
-    for path, (heading, example) in SHARED[group].items():
-        base, values = find(path), _compose(f"{group}={example}")[group]
+class _Sections:
+    """The sections of one group. A key is explained in the first that has it, and named in the others."""
+
+    def __init__(self, group: str) -> None:
+        self._group = group
+        self._shared: dict[str, dict[str, Any]] = {}
+        self._explained: dict[tuple[str, str], tuple[str, Any]] = {}
+
+    def of_base(self, path: str, heading: str, example: str) -> Iterator[str]:
+        base = find(path)
         meanings = described_arguments(base)
-        shared[base.path] = {key: value for key, value in values.items() if key in meanings}
+        values = {key: value for key, value in _values(self._group, example).items() if key in meanings}
+        self._shared[base.path] = values
         yield f"### {heading}"
-        yield _keys(f"{group}.", shared[base.path], meanings)
-        yield from _tuning(values.get("_tuned_", {}), {}, set(meanings))
-        usual_tuning = values.get("_tuned_", usual_tuning)
-    for name in names:
-        values = _compose(f"{group}={name}")[group]
+        yield from self._rows(heading, values, meanings)
+
+    def of_choice(self, name: str, heading: str, parent: str | None = None) -> Iterator[str]:
+        """The keys of a choice, but for those that it has in common with its bases or its `parent`."""
+        values = _values(self._group, name)
         classes = lineage(find(values["_target_"]))
         meanings = {key: text for cls in classes[::-1] for key, text in described_arguments(cls).items()}
-        usual = {key: value for cls in classes for key, value in shared.get(cls.path, {}).items()}
+        usual = {key: value for cls in classes for key, value in self._shared.get(cls.path, {}).items()}
+        usual = _values(self._group, parent) if parent else usual
         own = {key: value for key, value in values.items() if usual.get(key, ...) != value}
-        if group == "learner":
-            yield f"### {name}"
-            yield f"{_head(group, name) or summary(classes[0])} Its class is `{classes[0].name}`."
-        else:
-            yield f"### {re.sub(r'(?<!^)(?=[A-Z])', ' ', classes[0].name.removesuffix('Scenario')).lower()}"
-            yield f"{summary(classes[0])} The defaults are those of `scenario={name}`."
-        yield _keys(f"{group}.", own, _comments(f"{group}/{name}") | meanings)
-        yield from _tuning(values.get("_tuned_", {}), usual_tuning if usual else {}, set(values))
+        if changed := [_setting(key, own.pop(key)) for key in usual if key in own and key[0] != "_"]:
+            yield f"It sets {', '.join(changed)}."
+        yield from self._rows(heading, own, _comments(f"{self._group}/{name}") | meanings)
+
+    def _rows(self, heading: str, values: dict[str, Any], meanings: dict[str, str]) -> Iterator[str]:
+        named: dict[str, dict[str, str]] = defaultdict(dict)
+        for key in filter(meanings.__contains__, values):
+            place, value = self._explained.setdefault((key, meanings[key]), (heading, values[key]))
+            named[place][key] = f"`{key}`" if values[key] == value else _setting(key, values[key])
+        # For a single key, its row is as short as a reference.
+        borrowed = {place: keys for place, keys in named.items() if place != heading and len(keys) > 1}
+        new = {key: values[key] for key in values if not any(key in keys for keys in borrowed.values())}
+        yield _keys(f"{self._group}.", new, meanings)
+        for place, keys in borrowed.items():
+            yield f"As under [{place}](#{place.lower().replace(' ', '-')}): {', '.join(keys.values())}."
+
+
+def _learners() -> Iterator[str]:
+    sections, shared_tuning = _Sections("learner"), {}
+    for path, (heading, example) in SHARED["learner"].items():
+        yield from sections.of_base(path, heading, example)
+        tuned = OmegaConf.to_container(OmegaConf.load(CONF / f"learner/shared/{SHARED_TUNING[heading]}.yaml"))
+        yield _tuning(tuned["_tuned_"], {})
+        shared_tuning = OmegaConf.to_container(OmegaConf.merge(shared_tuning, tuned["_tuned_"]))
+    yield "These sizes also hold for the other learners that have a network and a `memory_size`."
+    for name in sorted(_names("learner"), key=_ancestry):
+        values, parent = _values("learner", name), [None, *_ancestry(name)][-2]
+        cls = find(values["_target_"])
+        start = f" It starts from [{parent}](#{parent})." if parent else ""
+        yield f"### {name}"
+        yield f"{_head('learner', name) or summary(cls)} Its class is `{cls.name}`.{start}"
+        yield from sections.of_choice(name, name, parent)
+        has_network = any(base.name == "NetworkLearner" for base in lineage(cls))
+        usual = (
+            _values("learner", parent).get("_tuned_", {}) if parent else shared_tuning if has_network else {}
+        )
+        yield _tuning(values.get("_tuned_", {}), usual)
+
+
+def _ancestry(learner: str) -> list[str]:
+    """The learners whose files this one's starts from, the furthest first, and then itself."""
+    bases = OmegaConf.load(CONF / "learner" / f"{learner}.yaml").get("defaults", ())
+    parent = next((base for base in bases if base in _names("learner")), None)
+    return [*(_ancestry(parent) if parent else ()), learner]
+
+
+def _scenarios() -> Iterator[str]:
+    sections, firsts = _Sections("scenario"), {}
+    for path, (heading, example) in SHARED["scenario"].items():
+        yield from sections.of_base(path, heading, example)
+    for name in sorted(_names("scenario"), key=lambda name: name != "split_digits"):
+        for path in _targets(name):
+            firsts.setdefault(path, name)
+    for path, name in firsts.items():
+        cls = find(path)
+        heading = re.sub(r"(?<!^)(?=[A-Z])", " ", cls.name.removesuffix("Scenario")).lower()
+        yield f"### {heading}"
+        yield f"{summary(cls)} Its class is `{cls.name}`, and the defaults are those of `scenario={name}`."
+        yield from sections.of_choice(name, heading)
 
 
 def _keys(prefix: str, values: dict[str, Any], meanings: dict[str, str]) -> str:
@@ -95,14 +153,17 @@ def _keys(prefix: str, values: dict[str, Any], meanings: dict[str, str]) -> str:
     return table(["key", "default", "meaning"], rows) if rows else ""
 
 
-def _tuning(tuned: dict[str, Any], usual: dict[str, Any], keys: set[str]) -> Iterator[str]:
-    rows = []
+def _tuning(tuned: dict[str, Any], usual: dict[str, Any]) -> str:
+    """The tuned values that differ from the usual ones. Scenarios with the same values share a row."""
+    rows = defaultdict(list)
     for profile, values in tuned.items():
-        own = {k: v for k, v in values.items() if k in keys and usual.get(profile, {}).get(k, ...) != v}
-        if own:
-            rows.append([f"`{profile}`", " ".join(f"`{key}={_spell(value)}`" for key, value in own.items())])
-    if rows:
-        yield table(["on", "tuned values"], rows)
+        if own := [_setting(*item) for item in values.items() if item not in usual.get(profile, {}).items()]:
+            rows[" ".join(own)].append(f"`{profile}`")
+    return table(["on", "tuned values"], ([", ".join(on), own] for own, on in rows.items())) if rows else ""
+
+
+def _setting(key: str, value: Any) -> str:
+    return f"`{key}` (required)" if value == "???" else f"`{key}={_default(value)[1:]}"
 
 
 def _default(value: Any) -> str:
@@ -121,6 +182,10 @@ def _spell(value: Any) -> str:
 
 def _compose(*choices: str) -> Any:
     return OmegaConf.to_container(hydra.compose("config", list(choices)))
+
+
+def _values(group: str, name: str) -> dict[str, Any]:
+    return _compose(f"{group}={name}")[group]
 
 
 def _names(group: str) -> list[str]:

@@ -1,74 +1,115 @@
-"""The Python reference: every name in a package's `__all__`, from its signature and docstring."""
+"""The Python reference: the names chosen below, from their signatures and docstrings."""
 
 import re
 from collections.abc import Iterator
 
 import griffe
-from docstrings import find, lineage, one_line, package, sections
+from docstrings import find, lineage, one_line, sections
 
-PACKAGES = {
-    "cl_lightning": "The top level",
-    "cl_lightning.learners": "Learners",
-    "cl_lightning.learners.ensemble": "Ensembles",
-    "cl_lightning.scenarios": "Scenarios",
-    "cl_lightning.data": "Data",
-    "cl_lightning.evaluation": "Evaluation",
-    "cl_lightning.memory": "Memories",
-    "cl_lightning.networks": "Networks",
-    "cl_lightning.networks.features": "Feature maps",
-    "cl_lightning.reporting": "Reporting",
-    "cl_lightning.runtime": "Runtime",
-    "cl_lightning.testing": "Testing",
+INTRODUCTION = """# Python reference
+
+These are the names to build on. The other built-in learners and scenarios are classes of
+`cl_lightning.learners` and `cl_lightning.scenarios`, whose arguments are their [keys](keys.md).
+`cl_lightning.Trainer` is Lightning's."""
+DOCUMENTED = "*"
+"""In place of a list of members: all that have a docstring."""
+NAMES = {
+    "The top level": {"Classifier": DOCUMENTED, "Run": DOCUMENTED, "report": "", "UserError": ""},
+    "Learners": {
+        "learners.Learner": """
+            classes predict scores calibrate_unknown unknown_threshold rename_labels remove_label
+            inputs events settings memory_bytes save load_from_checkpoint
+            horizon needs_task_boundaries max_task_samples adaptive_scaling
+            build add_class remove_class learn after_batch on_task_start on_task_end forward
+            num_classes label_of first_pass last_batch record watch_loss log_on_stream show_progress
+        """,
+        "learners.Step": "host_y result",
+        "learners.NetworkLearner": "descend embed infer optimize fixed_output_size on_outputs_added",
+        "learners.ReplayLearner": "with_replay remember",
+        "learners.GradientLearner": "weights gradient with_gradient register_per_weight",
+        "learners.TaskSampling": "keep_task_sample take_task_sample",
+        "learners.Uncovering": "uncover rehearse",
+        "learners.CoPE": "",
+        "learners.ppp_loss": "",
+    },
+    "Ensembles": {
+        "learners.Ensemble": "cover uncover overlaps assess embed update schedule in_wraps",
+        "learners.ensemble.TaskSamples": "indices",
+        "learners.Ensgendel": "units pools make_unit train_unit draw_wrap_samples",
+        "networks.vae.VAE": "input_range encode decode logit reconstruction_loss",
+    },
+    "Scenarios": {
+        "scenarios.Scenario": "from_tasks from_iterable tasks held_out",
+        "scenarios.Task": "labelling targets",
+        "scenarios.TaskPlan": "labelling rows size shares",
+        "scenarios.SplitScenario": "",
+        "scenarios.CustomScenario": "",
+        "scenarios.SplitDatasetScenario": "",
+    },
+    "Data": {
+        "data.Source": "schema test_only_labels find_subclass",
+        "data.Samples": "subclasses",
+        "data.LazyInputs": "read_ahead checksum",
+        "data.load_source": "",
+        "text.text_encoder": "",
+    },
+    "Evaluation": {
+        "evaluation.Evaluator": "history results evaluate",
+        "evaluation.metrics": DOCUMENTED,
+        "reporting.Report": "render save",
+        "reporting.RunFolder": "existing below read_history read_events",
+    },
+    "Memories": {
+        "memory.ReplayMemory": "slots classes_in get draw sample add remove move",
+        "memory.ClassBalancedMemory": "",
+        "memory.Exemplars": "keep",
+    },
+    "Feature maps": {
+        "networks.features.build_features": "",
+        "networks.features.FeatureMap": "size warmup fit",
+        "networks.features.RandomProjection": "",
+        "networks.features.RandomFilters": "",
+        "networks.features.Edges": "",
+        "networks.features.WhitenedPatches": "",
+        "networks.features.Pretrained": "",
+        "networks.features.HuggingFace": "",
+    },
+    "Saving and testing": {
+        "runtime.Checkpointer": "",
+        "export.export_onnx": "",
+        "testing.check_learner": "",
+    },
 }
-OTHERS = (
-    "cl_lightning.export.export_onnx",
-    "cl_lightning.text.text_encoder",
-    "cl_lightning.networks.vae.VAE",
-    "cl_lightning.reporting.wraps.WrapPictures",
-)
+"""For each heading, its names below `cl_lightning`, each with the members to show."""
 
 
 def page() -> Iterator[str]:
-    paths = {
-        title: [f"{name}.{member}" for member in (package() if "." not in name else find(name)).exports]
-        for name, title in PACKAGES.items()
-    } | {"Elsewhere": list(OTHERS)}
-    ours = {path: thing for group in paths.values() for path in group if (thing := _ours(path))}
-    listed, shown = {thing.path for thing in ours.values()}, set()
-    yield "# Python reference"
-    for title, group in paths.items():
-        yield f"## {title}"
-        for path in group:
-            if path in ours and ours[path].path not in shown:
-                shown.add(ours[path].path)
-                yield from _entry(path, ours[path], listed)
+    listed = {find(name).path for names in NAMES.values() for name in names}
+    yield INTRODUCTION
+    for heading, names in NAMES.items():
+        yield f"## {heading}"
+        for name, members in names.items():
+            yield from _entry(name, members, listed)
 
 
-def _ours(path: str) -> griffe.Object | None:
-    try:
-        return find(path)
-    except griffe.AliasResolutionError:  # Lightning's Trainer
-        return None
-
-
-def _entry(path: str, thing: griffe.Object, listed: set[str]) -> Iterator[str]:
+def _entry(name: str, members: str, listed: set[str]) -> Iterator[str]:
+    thing = find(name)
     yield f"### {thing.name}"
-    yield f"```python\n{path}{_signature(thing)}\n```"
+    yield f"```python\ncl_lightning.{name}{_signature(thing)}\n```"
     bases = lineage(thing)[1:] if thing.is_class else []
-    parent = next((base for base in bases if base.path in listed), None)
-    if parent:
+    if parent := next((base for base in bases if base.path in listed), None):
         yield f"Extends [{parent.name}](#{parent.name.lower()})."
     yield from _docstring(thing)
-    # A private base's members are shown under the first public class that inherits them.
-    inherited = {base.path for base in lineage(parent)} if parent else set()
-    members = {}
-    for owner in [thing, *(base for base in bases if base.path not in inherited)]:
-        for name, member in owner.members.items():
-            if not name.startswith("_") and not member.is_alias and member.docstring:
-                members.setdefault(name, member)
-    for name, member in members.items():
-        yield f"**`{thing.name}.{name}{_signature(member)}`**"
-        yield from _docstring(member)
+    documented: dict[str, griffe.Object] = {}
+    for owner in (thing, *bases):
+        for member in owner.members.values():
+            if not member.name.startswith("_") and not member.is_alias and member.docstring:
+                documented.setdefault(member.name, member)
+    for key in documented if members == DOCUMENTED else members.split():
+        if key not in documented:
+            raise SystemExit(f"{name} has no documented member {key}. Correct the list in {__file__}.")
+        yield f"**`{thing.name}.{key}{_signature(documented[key])}`**"
+        yield from _docstring(documented[key])
 
 
 def _signature(thing: griffe.Object) -> str:
