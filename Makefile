@@ -2,16 +2,21 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 OLDEST_PYTHON ?= python3.10
 FLOORS ?= .venv-floors
 
-.PHONY: run test lint docs floors
+.PHONY: run test test-slow lint docs floors
 
 run: $(VENV)/.runnable
 	$(BIN)/python -m cl_lightning $(ARGS)
 
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+# Every learner's promises, several processes, real data, the tutorials, the notebooks and the wheel.
+test-slow: $(VENV)/.installed
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

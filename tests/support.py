@@ -21,6 +21,11 @@ ROOT = Path(__file__).parent.parent
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
+def slow_but(names, *quick):
+    """Parameters of which only the `quick` ones run in `make test`."""
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in names]
+
+
 def fit(learner, scenario, *callbacks, ckpt_path=None, **options):
     """Train quietly on the CPU, and return the learner."""
     defaults = {

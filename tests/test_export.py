@@ -15,7 +15,7 @@ from cl_lightning.export.check import check_export
 from cl_lightning.learners import SLDA, CoPE, Ensgendel, EnsgendelPlus, LedgerLearner, Reservoir
 from cl_lightning.scenarios import Scenario
 from own_files import predicted, train
-from support import ROOT, fit
+from support import ROOT, fit, slow_but
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 
@@ -39,7 +39,7 @@ def session_of(file):
     return runtime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", slow_but(LEARNERS, "cope"))
 def test_the_export_answers_as_the_learner_does_and_holds_no_exemplar(tmp_path, name):
     digits = load_source("digits").train
 
@@ -80,6 +80,7 @@ def test_an_export_with_a_fixed_batch_or_other_scores_is_refused(batch, factor, 
         check_export(model, torch.zeros(3, 2), lambda x: factor * x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [[], ["learner=ledger"]], ids=["default", "ledger"])
 def test_a_table_is_exported_with_its_scaling_and_its_categories(cli, learner):
     sizes = torch.randn(120, generator=torch.Generator().manual_seed(0)) * 50 + 1000

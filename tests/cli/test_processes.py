@@ -48,6 +48,7 @@ def test_answers_that_need_no_training_do_not_import_torch(arguments):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_runs_killed_at_random_moments_resume_exactly():
     command = [sys.executable, "benchmarks/kill_and_resume.py", "--kills=4", "--runs=1"]
     done = subprocess.run(
@@ -57,6 +58,7 @@ def test_runs_killed_at_random_moments_resume_exactly():
     assert sum(json.loads(done.stdout)["learner=cope"]["kills"].values()) == 4
 
 
+@pytest.mark.slow
 def test_ctrl_c_prints_the_resume_command_and_evaluate_works_meanwhile(cli, tmp_path):
     process = start_cli(
         *SMALL, "scenario.epochs=1000", "checkpoint.every_seconds=0.2", "output_dir=run", cwd=tmp_path
@@ -71,6 +73,7 @@ def test_ctrl_c_prints_the_resume_command_and_evaluate_works_meanwhile(cli, tmp_
     assert err.endswith("interrupted. Continue it with:\n  python -m cl_lightning resume=run\n")
 
 
+@pytest.mark.slow
 def test_a_sweep_under_ddp_makes_one_job_and_one_folder_for_each_seed(cli, tmp_path):
     settings = ["-m", "seed=0,1", "learner.hidden_sizes=[16]", "scenario.samples_per_task=20"]
     done = cli(*settings, "trainer=ddp_cpu", "output_dir=two")
@@ -82,6 +85,7 @@ def test_a_sweep_under_ddp_makes_one_job_and_one_folder_for_each_seed(cli, tmp_p
         assert_same_state(state(two.path), state(one.path), tolerance=1e-3)
 
 
+@pytest.mark.slow
 def test_joblib_runs_jobs_side_by_side_with_the_same_results(cli, tmp_path):
     pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
     settings = ["-m", "seed=0,1", *SMALL, "scenario.samples_per_task=20"]
@@ -94,6 +98,7 @@ def test_joblib_runs_jobs_side_by_side_with_the_same_results(cli, tmp_path):
     assert out.split("\n\n")[1] == cli(*settings, "output_dir=after").out.split("\n\n")[1]
 
 
+@pytest.mark.slow
 def test_a_job_that_submitit_requeues_resumes(cli, tmp_path):
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
     psutil = pytest.importorskip("psutil")

@@ -54,6 +54,7 @@ def test_jobs_side_by_side_take_different_devices(tmp_path):
             assert (third, none) == (1, None)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_plots")
 @pytest.mark.parametrize(
     ("settings", "keys", "best"),
@@ -74,6 +75,7 @@ def test_optuna_maximises_unless_told_otherwise(cli, settings, keys, best):
     assert len(runs) > 1 and f"validation accuracy of {100 * best(runs):.2f}%: {named}\n" in done.out
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_plots")
 def test_the_ensembles_preset_searches_theta_and_epsilon_0_and_outlives_failed_trials(cli):
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")

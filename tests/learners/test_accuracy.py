@@ -16,6 +16,7 @@ def results_of(cli, *overrides):
         return json.load(file)
 
 
+@pytest.mark.slow
 def test_cope_learns_the_whole_of_split_mnist(cli):
     real_source("mnist")
     results = results_of(cli, "learner=cope", "scenario=split_mnist")
@@ -23,6 +24,7 @@ def test_cope_learns_the_whole_of_split_mnist(cli):
     assert results["mean_task_accuracy"] >= 0.925
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("learner", "low", "high"), [("reservoir", 0.6, 1), ("cope_ce", 0.6, 1), ("finetune", 0.15, 0.35)]
 )

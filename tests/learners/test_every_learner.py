@@ -5,7 +5,7 @@ from cl_lightning.config._build import build_learner
 from cl_lightning.config._files import options_of
 from cl_lightning.learners import CoPE, Finetune
 from cl_lightning.testing import check_learner
-from support import compose
+from support import compose, slow_but
 
 # Only to save time: the checks are the same for every learner.
 SMALLER = {
@@ -25,11 +25,12 @@ def factory(name):
     return lambda: build_learner(config)
 
 
-@pytest.mark.parametrize("name", options_of("learner"))
+@pytest.mark.parametrize("name", slow_but(options_of("learner"), "cope"))
 def test_keeps_every_promise(name):
     check_learner(factory(name))
 
 
+@pytest.mark.slow
 def test_the_resnet_with_augmentation_and_averaging_keeps_them_too():
     def make():
         return CoPE(
@@ -39,6 +40,7 @@ def test_the_resnet_with_augmentation_and_averaging_keeps_them_too():
     check_learner(make, input_shape=(1, 9, 9), samples_per_class=10, min_accuracy=0)
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("ranks")
 def test_check_learner_tells_ranks_that_differ_without_lightnings_banners(capfd, caplog):
     with pytest.raises(AssertionError, match=r"Broken promise.*Two ranks"):
@@ -47,6 +49,7 @@ def test_check_learner_tells_ranks_that_differ_without_lightnings_banners(capfd,
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("ranks")
 def test_cope_keeps_them_on_two_ranks():
     check_learner(factory("cope"), ranks=True)

@@ -33,6 +33,7 @@ def trained(scenario, *callbacks, **options):
     return learner
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("ranks")
 def test_keeps_every_promise_with_a_small_memory_and_on_two_ranks():
     check_learner(lambda: LedgerLearner(memory_size=50), samples_per_class=30, ranks=True)

@@ -111,6 +111,7 @@ def test_a_removed_label_is_forgotten_even_while_its_samples_wait(max_steps):
     assert accuracy(fit(learner, Scenario.from_tasks([blobs("b")])), blobs("abc", seed=1)) == 1
 
 
+@pytest.mark.slow
 def test_it_exports_to_onnx_without_its_covariance(tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     pytest.importorskip("onnxscript")

@@ -198,6 +198,7 @@ def test_the_moving_scenario_moves_every_subclass():
     assert all({task[subclass] for task in tasks if subclass in task} == {0, 1} for subclass in range(10))
 
 
+@pytest.mark.slow
 def test_sevens_part_from_ones_beside_nines_on_mnist():
     test = real_source("mnist").test
     scenario = CustomScenario(source="mnist", tasks=[{1: 0, 7: 0}, {9: 1, 7: 1}], samples_per_task=1000)

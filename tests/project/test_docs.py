@@ -43,6 +43,7 @@ def run_line(line, cli):
     return ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted((ROOT / "docs/tutorials").glob("*.md"))], ids=lambda page: page.stem
 )

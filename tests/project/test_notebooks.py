@@ -4,6 +4,8 @@ import pytest
 
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 nbclient = pytest.importorskip("nbclient")
 nbformat = pytest.importorskip("nbformat")
 

@@ -34,6 +34,7 @@ def files_of(run):
     return {file: file.read_bytes() for file in Path(run).rglob("*.*")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [None, "ensgendel_plus"])
 def test_a_revision_of_100_fresh_rows_is_followed_and_shown_apart(cli, learner):
     first = table(
@@ -54,6 +55,7 @@ def test_a_revision_of_100_fresh_rows_is_followed_and_shown_apart(cli, learner):
     assert (later["new_labels"], later["unrevised"]["before"], later["unrevised"]["after"]) == (["D"], 1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["cope_uncover", "ensgendel_plus"])
 def test_a_revision_of_100_fresh_images_is_followed(cli, learner):
     for folder, digit in (("mon/A", 0), ("mon/A", 7), ("mon/B", 1)):
@@ -165,6 +167,7 @@ def test_the_held_out_samples_that_are_kept_are_bounded_and_spare_small_labels(c
     assert "held_out.pt is damaged" in cli("init_from=tue", "scenario.path=tue.csv").err
 
 
+@pytest.mark.slow
 def test_wine_one_class_at_a_time_comes_close_to_logistic_regression(cli):
     learned, tested = train_test_split(datasets.load_wine(as_frame=True).frame, test_size=0.4, random_state=0)
     tested.to_csv("test.csv", index=False)
@@ -197,6 +200,7 @@ def test_without_timm_photos_are_learned_with_a_warning(cli, monkeypatch):
     assert share(predicted(cli, "run", "photos/red"), "red") == 1
 
 
+@pytest.mark.slow
 def test_photos_get_a_backbone_whose_weights_later_runs_do_not_fetch(cli, monkeypatch):
     timm, fetched = pytest.importorskip("timm"), []
 

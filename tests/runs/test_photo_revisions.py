@@ -9,7 +9,7 @@ from cl_lightning.networks.features import build_features
 from own_files import predicted, share, train
 from support import real_source
 
-pytestmark = pytest.mark.usefixtures("no_plots")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_plots")]
 
 
 def write_photos(folder, kind, rows):

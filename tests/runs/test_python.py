@@ -136,6 +136,7 @@ def test_ctrl_c_is_a_keyboard_interrupt_and_the_run_resumes():
     assert Run("run", trust=True).resume().results["finished"]
 
 
+@pytest.mark.slow
 def test_nothing_is_printed_and_the_callers_process_stays_as_it_was():
     """In a fresh process, as the imports count too."""
     write_clusters("data.csv", {"a": "A", "b": "B"})

@@ -119,6 +119,7 @@ class WarnedAtStepThree(Callback):
             os.kill(os.getpid(), signal.SIGUSR1)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(signal, "SIGUSR1"), reason="needs POSIX signals")
 @pytest.mark.parametrize("mode", [[], ["-m"]])
 def test_a_slurm_job_saves_at_sigusr1_requeues_itself_and_resumes(

@@ -16,7 +16,7 @@ from cl_lightning.reporting import RunFolder
 from cl_lightning.runtime import Checkpointer
 from cl_lightning.scenarios import Scenario
 from cl_lightning.testing import assert_same_state
-from support import blobs, compose, fit, inputs_of
+from support import blobs, compose, fit, inputs_of, slow_but
 
 # Two epochs leave an ensemble's wraps empty.
 pytestmark = pytest.mark.filterwarnings("ignore:None of .* draws lies in the wrap")
@@ -118,17 +118,19 @@ def check_on(device, folder, name, side=8, samples=10, **settings):
 DRAW_WHILE_PREDICTING = ("cn_dpm",)  # and the device's random numbers are not the CPU's
 
 
-@pytest.mark.parametrize("name", options_of("learner"))
+@pytest.mark.parametrize("name", slow_but(options_of("learner"), "cope"))
 def test_every_learner(device, name, tmp_path):
     check_on(device, tmp_path, name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_other_networks_and_solvers(device, variant, tmp_path):
     name, side, settings = VARIANTS[variant]
     check_on(device, tmp_path, name, side, **settings)
 
 
+@pytest.mark.slow
 def test_a_trainable_timm_network_keeps_its_gradients_right_on_mps():
     pytest.importorskip("timm")
     with PretendDevice("mps"):

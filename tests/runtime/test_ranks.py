@@ -4,7 +4,7 @@ from cl_lightning.testing import assert_same_state
 from runtime import two_ranks
 from support import run_two_ranks
 
-pytestmark = pytest.mark.xdist_group("ranks")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ranks")]
 
 
 @pytest.fixture(scope="module")

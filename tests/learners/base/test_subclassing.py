@@ -140,6 +140,7 @@ def test_a_checkpoint_loads_as_its_own_class_and_not_as_a_namesake(tmp_path):
         learners.Reservoir.load_from_checkpoint(file)
 
 
+@pytest.mark.slow
 def test_a_run_records_its_defaults_and_tells_an_edit_from_a_comment(cli, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     Path("conf/learner").mkdir(parents=True)

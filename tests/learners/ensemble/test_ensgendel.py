@@ -155,6 +155,7 @@ def test_colour_images_get_the_convolutional_vae(precision):
     assert learner.predict(images.flatten(0, 1)) == [0] * 4 + [1] * 4
 
 
+@pytest.mark.slow
 def test_with_its_defaults_it_keeps_the_airplanes_when_the_birds_arrive(cli, no_plots):
     real_source("cifar10")
     run = ["learner=ensgendel", "scenario=add_cifar021", "evaluator.at_task_end=false", "output_dir=run"]

@@ -75,6 +75,7 @@ def test_flipped_labels_are_left_out_and_uncover_nothing():
     assert sum(event["left_out"] for event in events(learner, "denoise")) == 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tasks", [[{0: 0, 1: 1}, {2: 1, 1: 0}], [{0: 0, 1: 0}, {2: 1, 1: 1}]])
 def test_a_revised_digit_that_is_a_tenth_of_its_task(tasks):
     options = {"samples_per_task": 500, "shares": [{}, {1: 0.1}]}
@@ -84,12 +85,14 @@ def test_a_revised_digit_that_is_a_tenth_of_its_task(tasks):
     assert worse > 0.85 and better > 0.95
 
 
+@pytest.mark.slow
 def test_a_revised_cluster_that_is_a_tenth_of_its_task():
     tasks = [{"red": 0, "green": 0}, {"blue": 1, "green": 1}]
     options = {"samples_per_task": 300, "shares": [{}, {"green": 0.1}]}
     assert min(subclass_accuracy(EnsgendelPlus(), "gauss", tasks, **options).values()) > 0.98
 
 
+@pytest.mark.slow
 def test_look_alikes_of_an_old_label_are_not_taken_for_a_revised_subclass():
     tasks = [{"airplane": 0}, {"bird": 1, "automobile": 0}]
     learner = EnsgendelPlus()
@@ -97,6 +100,7 @@ def test_look_alikes_of_an_old_label_are_not_taken_for_a_revised_subclass():
     assert len(learner.parts) == 3
 
 
+@pytest.mark.slow
 def test_100_images_of_one_digit_revise_its_label_in_a_later_fit():
     mnist, learner = real_source("mnist"), EnsgendelPlus()
     fit(learner, CustomScenario(mnist, [{4: "a", 9: "a", 6: "b"}], samples_per_task=600))

@@ -4,7 +4,7 @@ from cl_lightning.testing import assert_same_state
 from learners.ensemble import sharded
 from support import run_two_ranks
 
-pytestmark = pytest.mark.xdist_group("sharding")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("sharding")]
 
 
 @pytest.fixture(scope="module")
