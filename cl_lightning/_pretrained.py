@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -14,32 +15,53 @@ _FINGERPRINT_LENGTH = 8
 _TOLERANCE = 2e-3  # far above the rounding of another machine, and far below the effect of fine-tuning
 
 
-def fetch(name: str, load: Callable[..., _Model], main_file: str = "config.json") -> _Model:
-    """Call a Hugging Face loader, which tries the cache before the hub if the model's `main_file` is there.
+def is_offline() -> bool:
+    return os.environ.get("CL_LIGHTNING_OFFLINE", "0") not in ("", "0")
 
-    Code that comes with a model is never run.
-    """
+
+def cached_file(name: str, file: str, revision: str | None = None, cache: str | None = None) -> Path | None:
+    """A file of a model on the hub, if it has been downloaded."""
     from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError):  # a folder, or a malformed name, which the loader reports
+        if isinstance(found := try_to_load_from_cache(name, file, cache, revision), str):
+            return Path(found)
+    return None
+
+
+def cached_revision(
+    name: str, files: Sequence[str] = ("config.json",), cache: str | None = None
+) -> str | None:
+    """The commit that a name on the hub stands for here. The name alone moves on with every upload."""
+    found = () if os.path.isdir(name) else (cached_file(name, file, cache=cache) for file in files)
+    return next((path.parent.name for path in found if path), None)
+
+
+def fetch(name: str, load: Callable[..., _Model], revision: str | None) -> _Model:
+    """Call a Hugging Face loader. A `revision` is sought in the cache before the hub.
+
+    If it cannot be had, any other in the cache is taken, for its fingerprint to judge. Code that comes with
+    a model is never run.
+    """
     from transformers.utils import logging
 
-    locally = [True]
-    if not os.path.isdir(name) and os.environ.get("CL_LIGHTNING_OFFLINE", "0") in ("", "0"):
-        locally = [False]
-        with suppress(ValueError):  # a malformed name, which the loader reports
-            locally = [True, False] if try_to_load_from_cache(name, main_file) else [False]
+    online = [] if os.path.isdir(name) or is_offline() else [(revision, False)]
+    attempts = [(revision, True), *online, (None, True)] if revision else online or [(None, True)]
+    reasons: dict[bool, str] = {}
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     try:
-        for local in locally:
+        for commit, local in attempts:
             (logging.disable_progress_bar if local or not bars else logging.enable_progress_bar)()
             try:
-                return load(name, local_files_only=local, trust_remote_code=False)
+                return load(name, revision=commit, local_files_only=local, trust_remote_code=False)
             except Exception as error:  # the loaders and the hub's client raise many kinds
-                reason = str(error).strip()
+                reasons.setdefault(local, str(error).strip())
     finally:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
+    reason = reasons[min(reasons)]  # the hub's, if it was asked
     if "trust_remote_code" in reason:
         raise UserError(f"The model {name} needs code of its own, which is never run. Choose another model.")
     raise UserError(

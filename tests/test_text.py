@@ -5,9 +5,12 @@ import sys
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from cl_lightning import Trainer, UserError, text
+from cl_lightning._pretrained import fingerprint_of
 from cl_lightning.errors import DataWarning
+from cl_lightning.estimator._images import backbone_of, choose_backbone
 from cl_lightning.learners import SLDA
 from cl_lightning.networks.features import build_features
 from cl_lightning.scenarios import Scenario
@@ -45,6 +48,139 @@ def test_without_the_extra_auto_says_that_it_hashes_and_a_named_model_is_refused
         assert text_encoder().name == "hashed"
     with pytest.raises(UserError, match=r"cl_lightning\[text\]"):
         text_encoder("all-mpnet-base-v2")
+
+
+@pytest.fixture
+def empty_hub(tmp_path, monkeypatch):
+    pytest.importorskip("sentence_transformers")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.delenv("SENTENCE_TRANSFORMERS_HOME", raising=False)
+    return tmp_path / "hub"
+
+
+def test_with_the_extras_auto_never_falls_back(empty_hub):
+    with pytest.raises(UserError, match="--features hashed"):
+        text_encoder()
+    with pytest.raises(UserError, match="--features random_filters"):
+        choose_backbone("auto", [Image.new("RGB", (40, 40))])
+
+
+def test_without_the_extras_images_fall_back_with_a_warning(monkeypatch):
+    for library in ("transformers", "timm"):
+        monkeypatch.setitem(sys.modules, library, None)
+    with pytest.warns(DataWarning, match="without a pretrained backbone"):
+        assert choose_backbone("auto", [Image.new("RGB", (40, 40))])["features"] == {"name": "random_filters"}
+
+
+def test_an_encoder_keeps_to_its_commit_and_its_length(tmp_path, empty_hub):
+    repository, long = empty_hub / "models--acme--encoder", ["my card " * 20 + "the fox " * 20]
+    for seed, commit in enumerate(("a" * 40, "b" * 40)):
+        shutil.copytree(save_text_model(tmp_path / "bert", seed)[0], repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text("a" * 40)
+    saved = text_encoder("acme/encoder").describe()
+    before = text_encoder(saved).encode(long)
+    (repository / "refs" / "main").write_text("b" * 40)
+    (repository / "snapshots" / ("a" * 40) / "sentence_bert_config.json").write_text('{"max_seq_length": 24}')
+    text._load.cache_clear()
+    assert np.allclose(text_encoder(saved).encode(long), before, atol=1e-6)
+    assert text_encoder("acme/encoder").revision == "b" * 40
+
+
+def test_e5_gets_its_prefix_unless_it_was_recorded_without(tmp_path):
+    folder, model = save_text_model(tmp_path / "bert", seed=0)
+    older = {key: text_encoder(folder).describe()[key] for key in ("size", "fingerprint")}
+    folder = str(folder.rename(tmp_path / "e5-small"))
+    expected = model.encode(["query: my card", "my card"], normalize_embeddings=True)
+    assert np.allclose(text_encoder(folder).encode(["my card"]), expected[0], atol=1e-6)
+    assert np.allclose(text_encoder({"name": folder, **older}).encode(["my card"]), expected[1], atol=1e-6)
+
+
+def without_weights(folder, part):
+    from safetensors.torch import load_file, save_file
+
+    weights = {key: value.clone() for key, value in load_file(folder / "model.safetensors").items()}
+    (folder / "model.safetensors").unlink()
+    kept = {key: value for key, value in weights.items() if part not in key}
+    save_file(kept, folder / "model.safetensors", {"format": "pt"})
+    text._load.cache_clear()
+    return folder
+
+
+def test_a_text_model_that_lacks_weights_or_its_vocabulary_is_refused(tmp_path):
+    folder, _ = save_text_model(tmp_path / "bert", seed=0)
+    assert text_encoder(without_weights(folder, "pooler")).size == 16  # which the vectors do not pass
+    with pytest.raises(UserError, match="lacks some of its weights"):
+        text_encoder(without_weights(folder, "word_embeddings"))
+    (folder / "tokenizer.json").unlink()
+    with pytest.raises(UserError, match="lacks its vocabulary"):
+        text_encoder(folder)
+
+
+def save_image_model(folder, kind, processor="ViT"):
+    transformers = pytest.importorskip("transformers")
+    config = getattr(transformers, f"{kind}Config")(image_size=16, patch_size=8, **TINY)
+    model = getattr(transformers, f"{kind}Model")(config).eval()
+    sizes = {"size": {"height": 16, "width": 16}, "crop_size": {"height": 16, "width": 16}}
+    processor = getattr(transformers, f"{processor}ImageProcessor")(**sizes)
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return model, processor
+
+
+@pytest.mark.parametrize("processor", ["ViT", "MobileViT", "EfficientNet"])
+def test_an_image_model_gets_what_its_processor_makes_and_without_a_class_token_is_averaged(
+    tmp_path, processor
+):
+    model, processor = save_image_model(tmp_path, "IJepa", processor)
+    images = torch.randint(256, (2, 3, 16, 16), dtype=torch.uint8)
+    expected = model(**processor(images=list(images), return_tensors="pt")).last_hidden_state.mean(1)
+    assert torch.allclose(build_features(f"hf:{tmp_path}", (3, 16, 16))(images / 255), expected, atol=1e-4)
+
+
+def test_an_image_model_of_the_first_release_keeps_its_vectors(tmp_path):
+    model, _ = save_image_model(tmp_path, "IJepa", "MobileViT")
+    images, name = torch.rand(2, 3, 16, 16), f"hf:{tmp_path}"
+    state = build_features(name, (3, 16, 16)).state_dict()
+    del state["follows_processor"]
+    for _ in ("as it was saved then", "saved again"):
+        (features := build_features(name, (3, 16, 16))).load_state_dict(state)
+        assert torch.allclose(features(images), model(images).last_hidden_state[:, 0], atol=1e-5)
+        state = features.state_dict()
+    probe = torch.arange(3 * 16 * 16).div(37).sin().square().view(1, 3, 16, 16)
+    recorded = {
+        "features": {"name": name},
+        "side": 16,
+        "fingerprint": fingerprint_of(features(probe).numpy()),
+    }
+    assert torch.allclose(backbone_of(recorded)(images), features(images), atol=1e-5)
+
+
+def test_a_masked_autoencoder_sees_the_whole_image_and_missing_weights_are_named(tmp_path):
+    save_image_model(tmp_path, "ViTMAE")
+    features, images = build_features(f"hf:{tmp_path}", (3, 16, 16)), torch.rand(4, 3, 16, 16)
+    assert torch.allclose(features(images), features(images), atol=1e-5)
+    with pytest.warns(DataWarning, match="lacks 1 of its weights"):
+        build_features(f"hf:{without_weights(tmp_path, 'cls_token')}", (3, 16, 16))
+    with pytest.raises(UserError, match="of its weights"):
+        build_features(f"hf:{without_weights(tmp_path, 'layer')}", (3, 16, 16))
+
+
+def test_offline_timm_takes_its_weights_from_the_cache_or_is_refused(empty_hub):
+    timm, spec = pytest.importorskip("timm"), {"name": "timm:test_resnet.r160_in1k", "side": 32}
+    with pytest.raises(UserError, match="not in the cache"):
+        build_features(spec, (3, 32, 32)).state_dict()
+    repository, weights = (
+        empty_hub / "models--timm--test_resnet.r160_in1k",
+        timm.create_model("test_resnet").state_dict(),
+    )
+    (repository / "snapshots" / ("a" * 40)).mkdir(parents=True)
+    torch.save(weights, repository / "snapshots" / ("a" * 40) / "pytorch_model.bin")
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text("a" * 40)
+    backbone = choose_backbone(spec, [Image.new("RGB", (40, 40))])
+    assert backbone["features"] == {**spec, "revision": "a" * 40}
+    assert torch.equal(backbone_of(backbone).network.conv1[0].weight, weights["conv1.0.weight"])
 
 
 def test_a_model_in_a_folder_gives_its_own_vectors_and_is_refused_once_it_has_changed(tmp_path):
@@ -107,6 +243,6 @@ def test_a_learner_takes_texts_from_python_and_keeps_to_its_text_model(scenario_
     assert learner.predict([f"{word} number 9" for word in words]) == words
     with pytest.raises(UserError, match=r"pass \[x\]"):
         learner.predict("a refund")
-    learner.inputs.schema["text"]["fingerprint"] = [0.0] * 8
+    learner.inputs.schema["text"] |= {"name": "another", "fingerprint": [0.0] * 8}
     with pytest.raises(UserError, match="encoded by another model"):
         fit(learner, scenario_of(monday, text_model="hashed"))

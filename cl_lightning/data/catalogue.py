@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from cl_lightning._pretrained import is_offline
 from cl_lightning.data.bundled import load_digits, make_gauss
 from cl_lightning.data.cifar import CIFAR10, CIFAR100, load_cifar
 from cl_lightning.data.mnist import load_mnist
@@ -39,4 +40,4 @@ def data_folder(data_dir: str | os.PathLike[str] | None) -> Path:
 
 
 def may_download(wanted: bool) -> bool:
-    return wanted and os.environ.get("CL_LIGHTNING_OFFLINE", "0") in ("", "0")
+    return wanted and not is_offline()

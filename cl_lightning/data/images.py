@@ -105,19 +105,6 @@ def _white_for(values: np.ndarray) -> int:
     return 2 ** max(8, bright.bit_length()) - 1
 
 
-def _open(file: BinaryIO) -> Image.Image:
-    """`Image.open` without its warning of large images, which no filter could hide from one thread alone.
-
-    MAX_PIXELS takes the place of that warning.
-    """
-    start = file.read(16)
-    file.seek(0)
-    for factory, accepts in (Image.OPEN[name] for name in _FORMATS if name in Image.OPEN):
-        if accepts and (answer := accepts(start)) and not isinstance(answer, str):
-            return factory(file, "")
-    raise UnidentifiedImageError
-
-
 def _with_image(path: str, use: Callable[[BinaryIO, Image.Image], _Result]) -> _Result:
     too_large = UnreadableImage(f"has more than {MAX_PIXELS:,} pixels")
     Image.init()
@@ -125,7 +112,7 @@ def _with_image(path: str, use: Callable[[BinaryIO, Image.Image], _Result]) -> _
         if not os.path.isfile(path):  # a pipe would never end
             raise UnreadableImage("is missing, or is not a regular file")
         with open(path, "rb") as file:
-            image = _open(file)
+            image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
             if image.width * image.height > MAX_PIXELS:
                 raise too_large
             return use(file, image)

@@ -23,7 +23,11 @@ def open_dataset(name: str, split: str, folder: Path, download: bool) -> Any:
             f"A data set's name is torchvision:CLASS or hf:NAME, such as torchvision:SVHN; got {name!r}."
         )
     try:
-        return _from_hub(rest, split) if library == "hf" else _from_torchvision(rest, split, folder, download)
+        return (
+            _from_hub(rest, split, download)
+            if library == "hf"
+            else _from_torchvision(rest, split, folder, download)
+        )
     except UserError:
         raise
     except Exception as error:  # both libraries raise many kinds
@@ -40,20 +44,27 @@ def _from_torchvision(name: str, split: str, folder: Path, download: bool) -> An
     classes = [key for key in datasets.__all__ if inspect.isclass(getattr(datasets, key))]
     kind = getattr(datasets, check_choice("The torchvision data set", name, classes))
     accepted = inspect.signature(kind).parameters
-    options: dict[str, Any] = {"download": download} if "download" in accepted else {}
+    # Some pass their further arguments on to their base class.
+    inherited = inspect.signature(kind.__base__).parameters if "kwargs" in accepted else {}
+    options: dict[str, Any] = {"download": download} if "download" in {*accepted, *inherited} else {}
     if "train" in accepted:
         return kind(folder, train=check_choice("The split", split, ("train", "test")) == "train", **options)
     return kind(folder, split=split, **options)
 
 
-def _from_hub(name: str, split: str) -> Any:
+def _from_hub(name: str, split: str, download: bool) -> Any:
     try:
         import datasets
     except ImportError:
         raise UserError(
             "Hugging Face data sets need an extra: pip install 'cl_lightning[datasets]'."
         ) from None
-    return datasets.load_dataset(name, split=split)
+    was_offline = datasets.config.HF_HUB_OFFLINE
+    datasets.config.HF_HUB_OFFLINE = was_offline or not download  # no argument keeps it from asking the hub
+    try:
+        return datasets.load_dataset(name, split=split)
+    finally:
+        datasets.config.HF_HUB_OFFLINE = was_offline
 
 
 class Pairs(Sequence[Any]):

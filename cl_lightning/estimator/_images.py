@@ -13,49 +13,44 @@ import torch
 
 from cl_lightning._pretrained import check_fingerprint, fingerprint_of
 from cl_lightning.data.images import UnreadableImage, in_workers, inspect_image, read_image, white_level
-from cl_lightning.data.intake import warn
 from cl_lightning.errors import UserError
-from cl_lightning.networks.features import FeatureMap, build_features
+from cl_lightning.networks.features import FeatureMap, HuggingFace, build_features, choose_pretrained
 from cl_lightning.runtime.console import Bar
 from cl_lightning.runtime.seeding import seeded
 
-_BACKBONES = ("hf:facebook/dinov2-small", "timm:resnet18.a1_in1k")
-_FALLBACK = "random_filters"
-_SMALL_IMAGE, _SMALL_SIDE, _FULL_SIDE, _UNTRAINED_SIDE = 64, 112, 224, 32
+_FALLBACK, _UNTRAINED_SIDE = "random_filters", 32
 _MEASURED, _BATCH = 16, 32
 _lock = threading.Lock()
 
 
 def choose_backbone(features: Any, images: Sequence[Any]) -> dict[str, Any]:
-    """Plain data that say how images are encoded. "auto" is the first of `_BACKBONES` that can be had."""
-    if features == "auto":
-        problems = []
-        for name in _BACKBONES:
-            try:
-                return choose_backbone(name, images)
-            except UserError as error:
-                problems.append(error)
-        warn(
-            "Images are encoded by random filters, which are far less accurate than a pretrained backbone, "
-            f"and later updates keep to them. {problems[0]}"
-        )
-        return choose_backbone(_FALLBACK, images)
+    """Plain data that say how images are encoded."""
     spec = dict(features) if isinstance(features, Mapping) else {"name": os.fspath(features)}
-    name, side = str(spec.get("name")), _UNTRAINED_SIDE
+    name = str(spec.get("name"))
     if os.path.isdir(folder := os.path.expanduser(name.removeprefix("hf:"))):
         name = spec["name"] = f"hf:{os.path.abspath(folder)}"
     if "weights" in spec:
         spec["weights"] = os.path.abspath(spec["weights"])
-    if ":" in name or "/" in name:
-        small = max(map(_longest_side, images[:_MEASURED])) <= _SMALL_IMAGE
-        side = spec.setdefault("side", _SMALL_SIDE if small else _FULL_SIDE)
+    side = _UNTRAINED_SIDE
+    if name == "auto" or ":" in name or "/" in name:
+        longest = max(map(_longest_side, images[:_MEASURED]))
+        spec = choose_pretrained(spec, longest, lambda spec: _load(spec, spec["side"])[0]) or {
+            "name": _FALLBACK
+        }
+        side = spec.get("side", side)
     white = white_level([os.fspath(image) for image in images if not hasattr(image, "getbands")])
-    return {"features": spec, "side": side, "white": white, "fingerprint": _load(spec, side)[1]}
+    return {
+        "features": spec,
+        "side": side,
+        "white": white,
+        "fingerprint": _load(spec, side)[1],
+        "own_processor": True,
+    }
 
 
 def backbone_of(backbone: Mapping[str, Any]) -> FeatureMap:
     """The network, for floats `[N, 3, side, side]` from 0 to 1. One that has changed is refused."""
-    network, fingerprint = _load(backbone["features"], backbone["side"])
+    network, fingerprint = _load(backbone["features"], backbone["side"], backbone.get("own_processor", False))
     check_fingerprint(backbone["features"]["name"], fingerprint, backbone["fingerprint"])
     return network
 
@@ -90,15 +85,17 @@ def _longest_side(image: Any) -> int:
     return 0 if isinstance(facts, UnreadableImage) else max(facts.height, facts.width)
 
 
-def _load(spec: Mapping[str, Any], side: int) -> tuple[FeatureMap, list[float]]:
+def _load(spec: Mapping[str, Any], side: int, own_processor: bool = True) -> tuple[FeatureMap, list[float]]:
     with _lock:
-        return _build(json.dumps(spec), side)
+        return _build(json.dumps(spec, sort_keys=True), side, own_processor)
 
 
 @lru_cache(2)
-def _build(spec: str, side: int) -> tuple[FeatureMap, list[float]]:
+def _build(spec: str, side: int, own_processor: bool) -> tuple[FeatureMap, list[float]]:
     with seeded("backbone"), torch.no_grad():
         network = build_features(json.loads(spec), (3, side, side)).eval()
+        if isinstance(network, HuggingFace) and not own_processor:
+            network.keep_first_releases_vectors()
         if network.warmup:
             raise UserError(
                 "These features are fitted to the first images, which could then not be forgotten. Choose a "

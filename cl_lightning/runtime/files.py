@@ -103,7 +103,8 @@ def locked(path: Path) -> Iterator[bool]:
     from filelock import FileLock, Timeout
 
     file = path / LOCK_FILE if path.is_dir() else path.with_name(f".{path.name}{LOCK_FILE}")
-    lock, free = FileLock(file, timeout=0), True
+    # A soft lock would take the file that stays for a holder, for ever.
+    lock, free = FileLock(file, timeout=0, fallback_to_soft=False), True
     try:
         lock.acquire()
     except Timeout:

@@ -22,8 +22,9 @@ class Texts:
 
     def keep_to(self, learned: InputSpec | None) -> None:
         """Use the text model that a learner was trained with."""
-        if learned is not None and self._model == "auto":
-            self._model = learned.schema.get("text", "auto")
+        known = learned.schema.get("text") if learned else None
+        if known and self._model in ("auto", known["name"]):
+            self._model = known
 
     @property
     def schema(self) -> dict[str, Any]:

@@ -8,15 +8,12 @@ import threading
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import array_shapes, arrays
 from torchvision import datasets
 
 from cl_lightning import UserError
 from cl_lightning.data import load_source
 from cl_lightning.data.cifar import CIFAR10, CIFAR100, load_cifar
-from cl_lightning.data.mnist import read_idx
+from cl_lightning.data.libraries import open_dataset
 from support import real_source
 
 IMAGES = np.arange(3 * 28 * 28).reshape(3, 28, 28).astype(np.uint8)
@@ -33,15 +30,28 @@ def write_mnist(folder):
             (folder / f"{part}-{kind}-ubyte.gz").write_bytes(gzip.compress(idx_bytes(array)))
 
 
-@given(arrays(np.uint8, array_shapes(min_dims=3, max_dims=3)), st.booleans(), st.floats(0, 0.999))
-def test_an_idx_file_reads_back_whole_and_is_refused_when_cut_anywhere(tmp_path_factory, array, zipped, cut):
-    path = tmp_path_factory.mktemp("idx") / ("file.gz" if zipped else "file")
-    content = gzip.compress(idx_bytes(array)) if zipped else idx_bytes(array)
-    path.write_bytes(content)
-    assert np.array_equal(read_idx(path, 3), array)
-    path.write_bytes(content[: int(cut * len(content))])
-    with pytest.raises(UserError, match=f"{path.name} is truncated or damaged"):
-        read_idx(path, 3)
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize("kept", [0, 10, -1])
+def test_an_idx_file_is_refused_when_it_is_cut(tmp_path, zipped, kept):
+    write_mnist(folder := tmp_path / "MNIST" / "raw")
+    for file in [] if zipped else list(folder.iterdir()):
+        file.with_suffix("").write_bytes(gzip.decompress(file.read_bytes()))
+    assert torch.equal(load_source("mnist", tmp_path).test.inputs[:, 0], torch.from_numpy(IMAGES))
+    file = folder / f"train-images-idx3-ubyte{'.gz' * zipped}"
+    file.write_bytes(file.read_bytes()[:kept])
+    with pytest.raises(UserError, match="raw is truncated or damaged"):
+        load_source("mnist", tmp_path)
+
+
+def test_the_wish_to_download_reaches_the_libraries(tmp_path, monkeypatch):
+    hub = pytest.importorskip("datasets")
+    monkeypatch.setattr(hub.config, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(hub, "load_dataset", lambda *_, **__: hub.config.HF_HUB_OFFLINE)
+    assert [open_dataset("hf:a/b", "train", tmp_path, wish) for wish in (False, True)] == [True, False]
+    monkeypatch.setattr(datasets.QMNIST, "download", lambda self: (tmp_path / "asked").touch())
+    with pytest.raises(UserError):
+        open_dataset("torchvision:QMNIST", "train", tmp_path, download=True)
+    assert (tmp_path / "asked").exists()
 
 
 @pytest.fixture

@@ -99,6 +99,16 @@ def test_a_lock_holds_on_nfs_which_locks_only_files_open_for_writing(tmp_path, m
         assert (first, second) == (True, False)
 
 
+def test_a_lock_file_that_was_copied_to_a_file_system_without_flock_blocks_nobody(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    (tmp_path / ".lock").touch()
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    with pytest.warns(UserWarning, match="has no locks"), locked(tmp_path) as free:
+        assert free
+
+
 def test_a_file_system_without_locks_is_used_with_a_warning(tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError(errno.ENOLCK, "No locks available")

@@ -1,15 +1,17 @@
 """Fixed feature maps, and their construction by name."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 from torch import nn
 
-from cl_lightning.errors import UserError, suggestion
+from cl_lightning.errors import DataWarning, UserError, suggestion
 from cl_lightning.networks.features.base import FeatureMap
 from cl_lightning.networks.features.edges import Edges
-from cl_lightning.networks.features.frozen import Frozen, Pretrained
+from cl_lightning.networks.features.frozen import Frozen, ImageBackbone, Pretrained
 from cl_lightning.networks.features.hugging_face import HuggingFace
 from cl_lightning.networks.features.random_filters import RandomFilters
 from cl_lightning.networks.features.simple import Identity, RandomProjection
@@ -33,6 +35,8 @@ FeatureSpec = str | Mapping[str, Any] | nn.Module
 """A name, a mapping of "name" and that map's options, or a module."""
 
 _TIMM, _HUGGING_FACE = "timm:", "hf:"
+_DEFAULTS = {"transformers": "hf:facebook/dinov2-small", "timm": "timm:resnet18.a1_in1k"}
+_SMALL_IMAGE, _SMALL_SIDE, _FULL_SIDE = 64, 112, 224
 _BY_NAME: dict[str, Callable[..., FeatureMap]] = {
     "identity": Identity,
     "random_projection": RandomProjection,
@@ -75,3 +79,36 @@ def build_features(spec: FeatureSpec, input_shape: Sequence[int]) -> FeatureMap:
             f"Their options: {', '.join(known) or 'none'}.{suggestion(unknown[0], known)}"
         )
     return factory(*arguments, **options)
+
+
+def choose_pretrained(
+    spec: Mapping[str, Any], longest_side: int, build: Callable[[dict[str, Any]], FeatureMap]
+) -> dict[str, Any] | None:
+    """A backbone's `spec` for images of that size, with all that is needed to get the same one again.
+
+    The name "auto" is the default of the first library that is installed. Without any, the result is None.
+    `build` makes the map and fetches its weights.
+    """
+    name = spec["name"]
+    if name == "auto":
+        name = next((model for library, model in _DEFAULTS.items() if find_spec(library)), None)
+    if name is None:
+        warnings.warn(
+            "Images are encoded without a pretrained backbone, which is far less accurate on photos, and "
+            "later updates keep to that. To have one, pip install 'cl_lightning[hf]'.",
+            DataWarning,
+            stacklevel=2,
+        )
+        return None
+    chosen = {"side": _SMALL_SIDE if longest_side <= _SMALL_IMAGE else _FULL_SIDE, **spec, "name": name}
+    try:
+        features = build(chosen)
+    except UserError as error:
+        if spec["name"] != "auto":
+            raise
+        raise UserError(
+            f"{error} To do without it, at a cost in accuracy, use --features random_filters "
+            "(features='random_filters' for a Classifier, learner.features=random_filters for a run)."
+        ) from None
+    revision = features.revision if isinstance(features, ImageBackbone) else None
+    return chosen | {"revision": revision} if revision else chosen

@@ -6,11 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from cl_lightning._pretrained import cached_file, cached_revision, is_offline
 from cl_lightning.errors import UserError, check_count
 from cl_lightning.networks.features._images import image_shape, in_chunks, resize
 from cl_lightning.networks.features.base import FeatureMap
 
 _PIXELS_PER_CHUNK = 2**18
+_TIMM_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
 class Frozen(FeatureMap):
@@ -46,15 +48,21 @@ class ImageBackbone(Frozen):
 
     mixing: Tensor
     shift: Tensor
+    revision: str | None = None
+    """The commit of a model from the hub, once its weights have been fetched."""
 
-    def __init__(
-        self, shape: tuple[int, int, int], network: nn.Module, size: tuple[int, int], mean: Any, std: Any
-    ) -> None:
+    def __init__(self, shape: tuple[int, int, int], network: nn.Module, size: tuple[int, int]) -> None:
         super().__init__((3, *size), network)
         self._shape, self._resized = shape, size
-        mean, std = (torch.tensor(values).expand(3)[:, None] for values in (mean, std))
-        self.register_buffer("mixing", _to_three_channels(shape[0]) / std, persistent=False)
-        self.register_buffer("shift", -mean / std, persistent=False)
+
+    def _set_colours(self, mixing: Tensor, shift: Tensor) -> None:
+        """The network takes `mixing @ rgb + shift` for each pixel."""
+        self.register_buffer("mixing", mixing @ _to_three_channels(self._shape[0]), persistent=False)
+        self.register_buffer("shift", shift[:, None], persistent=False)
+
+    def _standardise(self, mean: Any, std: Any) -> None:
+        mean, std = (torch.tensor(values).expand(3) for values in (mean, std))
+        self._set_colours(torch.eye(3) / std, -mean / std)
 
     def forward(self, x: Tensor) -> Tensor:
         height, width = self._resized
@@ -77,10 +85,16 @@ class Pretrained(ImageBackbone):
         model: A timm name, such as "resnet18.a1_in1k".
         side: The size that images are resized to; by default the one that the model was trained on.
         weights: A file to take the weights from, in place of the model hub.
+        revision: The commit on the hub; by default the one in the cache, or else the latest.
     """
 
     def __init__(
-        self, input_shape: Sequence[int], model: str, side: int | None = None, weights: str | None = None
+        self,
+        input_shape: Sequence[int],
+        model: str,
+        side: int | None = None,
+        weights: str | None = None,
+        revision: str | None = None,
     ) -> None:
         shape = image_shape(f"timm:{model}", input_shape)
         if side is not None:
@@ -89,7 +103,9 @@ class Pretrained(ImageBackbone):
         config = network.pretrained_cfg
         size = (side, side) if side else tuple(config["input_size"][1:])
         network = network.to(memory_format=torch.channels_last)
-        super().__init__(shape, network, size, config["mean"], config["std"])
+        super().__init__(shape, network, size)
+        self._standardise(config["mean"], config["std"])
+        self.revision = revision
         self._source: tuple[str, int | None, str | None] | None = (model, side, weights)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -99,7 +115,10 @@ class Pretrained(ImageBackbone):
     def _fetch(self) -> None:
         if self._source is not None:
             with torch.random.fork_rng(devices=[]):
-                self.network.load_state_dict(_create(*self._source, pretrained=True).state_dict())
+                trained = _create(*self._source, revision=self.revision, pretrained=True)
+            self.network.load_state_dict(trained.state_dict())
+            if not self._source[2] and (repository := trained.pretrained_cfg.get("hf_hub_id")):
+                self.revision = self.revision or cached_revision(repository, _TIMM_FILES)
             self._source = None
 
     def _save_to_state_dict(self, *args: Any, **kwargs: Any) -> None:
@@ -118,14 +137,23 @@ def _to_three_channels(channels: int) -> Tensor:
     return nn.functional.adaptive_avg_pool1d(torch.eye(channels), 3).T.contiguous()
 
 
-def _create(model: str, side: int | None, weights: str | None = None, pretrained: bool = False) -> Any:
+def _create(
+    model: str,
+    side: int | None,
+    weights: str | None = None,
+    revision: str | None = None,
+    pretrained: bool = False,
+) -> Any:
     try:
         import timm
     except ImportError:
         raise UserError("Pretrained features need timm: pip install 'cl_lightning[timm]'.") from None
     options: dict[str, Any] = {"pretrained_cfg_overlay": {"file": weights}} if weights else {}
     try:
-        if side and getattr(timm.get_pretrained_cfg(model), "fixed_input_size", False):
+        config = timm.get_pretrained_cfg(model)
+        if pretrained and not weights:
+            options["pretrained_cfg_overlay"] = _source_of_weights(config, revision)
+        if side and getattr(config, "fixed_input_size", False):
             options["img_size"] = side
         return timm.create_model(model, pretrained=pretrained, num_classes=0, **options)
     except Exception as error:  # the hub's client raises many kinds
@@ -137,3 +165,16 @@ def _create(model: str, side: int | None, weights: str | None = None, pretrained
         raise UserError(
             f"timm cannot make the model {model!r}: {error}. See timm.list_pretrained() for the names."
         ) from None
+
+
+def _source_of_weights(config: Any, revision: str | None) -> dict[str, Any]:
+    """timm would ask the hub even for a file that is in the cache."""
+    if repository := getattr(config, "hf_hub_id", None):
+        for name in [config.hf_hub_filename] if config.hf_hub_filename else _TIMM_FILES:
+            if file := cached_file(repository, name, revision) or (
+                is_offline() and cached_file(repository, name)
+            ):
+                return {"file": str(file), "custom_load": False}
+    if is_offline():
+        raise OSError("they are not in the cache, and CL_LIGHTNING_OFFLINE is set.")
+    return {"hf_hub_id": f"{repository}@{revision}"} if repository and revision else {}
