@@ -50,6 +50,7 @@ def trial(photos: dict[str, torch.Tensor], first: dict[str, str], second: str, s
                 Image.fromarray(image.permute(1, 2, 0).numpy()).save(folder / place / f"{next(numbers)}.png")
         common = [
             "scenario=folder",
+            "learner.features={name:'timm:resnet18.a1_in1k',side:128}",
             "learner=cope_uncover",
             f"seed={seed}",
             "trainer.enable_progress_bar=false",

@@ -35,6 +35,7 @@ from cl_lightning.networks.features import Pretrained
 from cl_lightning.reporting import RunFolder
 
 SPLITS = 10
+BACKBONE = "learner.features={name:'timm:resnet18.a1_in1k',side:128}"
 PHOTO_POOL, PHOTOS_TO_LEARN, PHOTOS_TO_TEST = 150, 30, 50
 
 
@@ -78,7 +79,7 @@ def photo_split(photos: dict[str, torch.Tensor], split: int, folder: Path) -> tu
             )
             parts[part].append((photos[label][row], label))
     files = f"scenario.path={folder / 'train'}", f"scenario.test={folder / 'test'}"
-    ours = train(folder, split, "scenario=folder", *files)
+    ours = train(folder, split, "scenario=folder", BACKBONE, *files)
     encoder: Any = Learner.load_from_checkpoint(folder / "run/last.ckpt").frozen_encoder
     assert isinstance(encoder.features, Pretrained), "the backbone could not be loaded"
     learned, tested = (

@@ -19,7 +19,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from cl_lightning import Classifier, UserError
 from cl_lightning.errors import DataWarning
-from cl_lightning.estimator import _images
 from tickets import mixed_table, week
 
 
@@ -150,8 +149,8 @@ def test_images_as_paths_pil_images_and_arrays_give_the_same_answers(tmp_path, m
     images, paths = list(map(Image.fromarray, pixels)), [tmp_path / f"{row}.png" for row in range(90)]
     for image, path in zip(images, paths, strict=True):
         image.save(path)
-    monkeypatch.setattr(_images, "_BACKBONES", ["timm:no_such_model"])
-    with pytest.warns(DataWarning, match="random filters"):
+    monkeypatch.setattr("cl_lightning.networks.features._DEFAULTS", {})
+    with pytest.warns(DataWarning, match="without a pretrained backbone"):
         model = Classifier().fit([str(path) for path in paths[:60]], y[:60])
     assert model.score(paths[60:], y[60:]) > 0.9
     for same in (images, pixels, pixels[:, None] / 255):

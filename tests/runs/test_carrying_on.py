@@ -11,7 +11,6 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from cl_lightning import UserError
 from cl_lightning.evaluation import held_out
 from cl_lightning.learners import Learner
 from cl_lightning.networks.features import frozen
@@ -186,16 +185,13 @@ def write_photos():
             Image.fromarray((noise + colour).astype(np.uint8)).save(f"photos/{label}/{number}.jpg")
 
 
-def test_without_timm_photos_are_learned_with_a_warning(cli, monkeypatch):
-    def no_timm(*arguments, **options):
-        raise UserError("Pretrained features need timm.")
-
-    monkeypatch.setattr(frozen, "_create", no_timm)
+def test_without_the_extras_photos_are_learned_with_a_warning(cli, monkeypatch):
+    monkeypatch.setattr("cl_lightning.networks.features._DEFAULTS", {})
     write_photos()
     done = cli(
         "scenario=folder", "scenario.path=photos", "scenario.holdout=0", BRIEF, "output_dir=run", *QUICK
     )
-    assert "warning: Going on without a pretrained backbone" in done.err
+    assert "warning: Images are encoded without a pretrained backbone" in done.err
     assert "none that are pretrained" in done.out
     assert share(predicted(cli, "run", "photos/red"), "red") == 1
 
@@ -203,8 +199,9 @@ def test_without_timm_photos_are_learned_with_a_warning(cli, monkeypatch):
 @pytest.mark.slow
 def test_photos_get_a_backbone_whose_weights_later_runs_do_not_fetch(cli, monkeypatch):
     timm, fetched = pytest.importorskip("timm"), []
+    monkeypatch.setattr("cl_lightning.networks.features._DEFAULTS", {"timm": "timm:resnet18.a1_in1k"})
 
-    def small(model, side, weights=None, pretrained=False):
+    def small(model, side, weights=None, revision=None, pretrained=False):
         fetched.extend([model] * pretrained)
         return timm.create_model("test_resnet", num_classes=0)
 

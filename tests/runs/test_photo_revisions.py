@@ -31,7 +31,8 @@ def test_ships_leave_the_cars_and_trucks_disturb_nothing(cli):
         write_photos(f"{kind}s/{kind}", kind, slice(40, 140))
     for kind in ("ship", "automobile"):
         write_photos(f"new/{kind}", kind, slice(140, 170))
-    train(cli, "first", "scenario=folder", "scenario.path=mon")
+    features = "learner.features={name:'timm:resnet18.a1_in1k',side:128}"
+    train(cli, "first", "scenario=folder", "scenario.path=mon", features)
 
     (revision,) = train(cli, "revised", "init_from=first", "scenario.path=ships")["changes"]["uncovered"]
     assert (revision["old"], revision["new"]) == ("vehicle", "ship")
