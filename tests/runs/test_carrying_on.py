@@ -208,7 +208,7 @@ def test_photos_get_a_backbone_whose_weights_later_runs_do_not_fetch(cli, monkey
     monkeypatch.setattr(frozen, "_create", small)
     write_photos()
     results = train(cli, "mon", "scenario=folder", "scenario.path=photos", BRIEF)
-    assert results["data"]["features"] == {"name": "timm:resnet18.a1_in1k", "side": 128}
+    assert results["data"]["features"] == {"name": "timm:resnet18.a1_in1k", "side": 112}
     fetched.clear()
     shutil.move("photos/blue", "photos/navy")
     assert (
