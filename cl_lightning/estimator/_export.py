@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from cl_lightning.data.intake import listed
-from cl_lightning.data.onnx_inputs import is_free_text, take_table
 from cl_lightning.data.tables import PERIODS
 from cl_lightning.errors import UserError
 from cl_lightning.estimator._encoding import Images, Tables, Texts
@@ -16,6 +15,7 @@ from cl_lightning.estimator._fitted import Fitted
 from cl_lightning.estimator._images import backbone_of
 from cl_lightning.export.check import CHECKED_SAMPLES, check_scores
 from cl_lightning.export.graph import finished, require_onnx, trace
+from cl_lightning.export.table_inputs import is_free_text, take_table
 from cl_lightning.ledger import Rows
 from cl_lightning.ledger._calibration import LEAST_BEST_SCORE
 from cl_lightning.ledger.scorer import Scorer

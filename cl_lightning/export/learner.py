@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from cl_lightning.contract import InputSpec
-from cl_lightning.data.onnx_inputs import is_free_text, take_table
 from cl_lightning.errors import UserError
 from cl_lightning.export.check import check_export
 from cl_lightning.export.graph import finished, require_onnx, trace
+from cl_lightning.export.table_inputs import is_free_text, take_table
 from cl_lightning.runtime.files import atomic_file
 
 if TYPE_CHECKING:

@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 from cl_lightning import Trainer, UserError
 from cl_lightning.contract import Demand, InputSpec
 from cl_lightning.data._outliers import find_outliers
-from cl_lightning.data.onnx_inputs import _codes
 from cl_lightning.data.table import check_extends, read_frame
 from cl_lightning.errors import DataWarning
 from cl_lightning.export import export_onnx
+from cl_lightning.export.table_inputs import _codes
 from cl_lightning.learners import SLDA
 from cl_lightning.scenarios import TableScenario
 from own_files import predicted, rows_of, scenario_of, train

@@ -2,10 +2,11 @@
 
 # ruff: noqa: F401
 # These names are for this package alone, so there is no __all__ to promise them.
+from cl_lightning.data.tables._cells import has_contact, without_zero_fraction
 from cl_lightning.data.tables._dates import DATE_ORDERS, PERIODS, date_features
 from cl_lightning.data.tables._folders import holds_texts
 from cl_lightning.data.tables._formats import TABLE_SUFFIXES, as_frame
 from cl_lightning.data.tables._frames import Table, infer_columns, load_table, parse_columns
-from cl_lightning.data.tables._kinds import describe_columns
+from cl_lightning.data.tables._kinds import describe_columns, kind_of
 from cl_lightning.data.tables._text import detect_encoding
 from cl_lightning.data.tables._values import DECIMAL_MARKS
