@@ -9,8 +9,7 @@ if TYPE_CHECKING:
     from pytorch_lightning import Trainer
 
     from cl_lightning.estimator import Classifier
-    from cl_lightning.runs import Run
-    from cl_lightning.runs._report import report
+    from cl_lightning.runs import Run, report
 
 __version__ = "0.2.0"
 __all__ = ["Classifier", "Run", "Trainer", "UserError", "report"]
@@ -18,5 +17,5 @@ __all__ = ["Classifier", "Run", "Trainer", "UserError", "report"]
 # Lightning takes seconds to import, and `--help` should not wait for it.
 __getattr__ = lazy_exports(
     __name__,
-    {"Classifier": ".estimator", "Run": ".runs", "Trainer": "pytorch_lightning", "report": ".runs._report"},
+    {"Classifier": ".estimator", "Run": ".runs", "Trainer": "pytorch_lightning", "report": ".runs"},
 )

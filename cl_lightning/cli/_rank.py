@@ -5,7 +5,7 @@ import sys
 
 from cl_lightning.cli import exit_on_user_error
 from cl_lightning.reporting import RunFolder
-from cl_lightning.runs._job import Job, quiet_lightning
+from cl_lightning.runs import Job, quiet_lightning
 
 if __name__ == "__main__":
     with exit_on_user_error(), quiet_lightning():

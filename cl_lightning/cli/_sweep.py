@@ -19,7 +19,7 @@ from cl_lightning.errors import UserError
 from cl_lightning.reporting import RunFolder
 from cl_lightning.reporting.summary import accuracy_of
 from cl_lightning.reporting.text import percent
-from cl_lightning.runs._gate import check_gate
+from cl_lightning.runs import check_gate
 from cl_lightning.runtime.files import locked, write_text
 from cl_lightning.runtime.launch import is_follower
 
@@ -79,7 +79,7 @@ def _complete(config: Config, run: RunFolder, side_by_side: bool) -> tuple[dict[
                 return results, f" (done before{stale})"
     import torch
 
-    from cl_lightning.runs._job import run_in
+    from cl_lightning.runs import run_in
 
     trainer = config["trainer"]
     trainer["enable_progress_bar"] &= not side_by_side
@@ -101,7 +101,7 @@ def _is_stale(config: Config, results: dict[str, Any]) -> bool:
     if (recorded := results["versions"].get("own_code")) is None:
         return False
     from cl_lightning.config._build import classes_of
-    from cl_lightning.runs._own_code import fingerprint
+    from cl_lightning.runs import fingerprint
 
     return fingerprint(*classes_of(config)) != recorded
 

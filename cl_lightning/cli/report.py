@@ -40,7 +40,7 @@ def main(arguments: Sequence[str]) -> None:
     options = parser.parse_args(arguments)
     names = dict(map(_key_and_text, options.name or ()))
 
-    from cl_lightning.runs._report import report
+    from cl_lightning.runs import report
 
     found = report(options.folders, metrics=options.metric, baseline=options.baseline, names=names)
     page = found.save(options.output)

@@ -10,7 +10,7 @@ from cl_lightning.config._files import CONF_DIR, options_of
 from cl_lightning.reporting import RunFolder
 from cl_lightning.runtime.checkpoints import read_checkpoint
 from cl_lightning.testing import assert_same_state
-from support import compose
+from support import compose, slow_but
 
 QUICK = ["scenario.samples_per_task=20", "learner.hidden_sizes=[16]", "trainer=cpu"]
 
@@ -94,7 +94,7 @@ def test_tuned_values_follow_the_scenario_and_the_command_line_wins():
     assert custom == values("scenario=sep_mnist197") == values("scenario=add5_mnist")
 
 
-@pytest.mark.parametrize("name", options_of("learner"))
+@pytest.mark.parametrize("name", slow_but(options_of("learner"), "cope"))
 def test_every_tuned_value_has_a_key_that_reads_it(name):
     for profile, values in compose(f"learner={name}")["learner"].get("_tuned_", {}).items():
         chosen = compose(f"learner={name}", f"scenario._family_={profile}", "scenario.source=none")["learner"]
@@ -106,6 +106,7 @@ def test_help_lists_the_choices_and_cfg_shows_resolved_values(cli):
     assert re.search(r"^  lr: 0.005$", cli("scenario=split_cifar10", "--cfg", "job").out, re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_resume_needs_only_the_folder_whatever_its_name(cli):
     settings = ["learner=reservoir", "learner.lr=0.02", "seed=3", "evaluator.every=3", *QUICK]
     folder = "läufe/a=1, b (2)"

@@ -15,6 +15,7 @@ def accuracies():
     return {(run["settings"]["learner"]["momentum"], run["seed"]): run["accuracy"] for run in runs}
 
 
+@pytest.mark.slow
 def test_a_sweep_ends_in_a_table_survives_a_failed_job_and_then_does_only_what_is_missing(cli):
     first = cli(*QUICK, "learner.momentum=1.5,0.5", "seed=0,1")
     assert first.code == 1

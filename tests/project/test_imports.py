@@ -4,6 +4,8 @@ import ast
 from functools import cache
 from graphlib import TopologicalSorter
 
+import pytest
+
 from support import ROOT
 
 LAYERS = [
@@ -58,6 +60,13 @@ def test_imports_point_down():
         and depth[package_of(other)] <= depth[package_of(module)] < len(LAYERS) - 1
     ]
     assert upward == []
+
+
+@pytest.mark.parametrize("package", ["export", "learners", "memory", "runtime"])
+def test_no_other_package_imports_its_private_modules(package):
+    outside = [module for module in FILES if package_of(module) != package]
+    private = {module for module in FILES if package_of(module) == package and "._" in module}
+    assert [(module, other) for module in outside for other in imports_of(module) & private] == []
 
 
 def test_there_is_no_import_circle():
