@@ -72,6 +72,7 @@ def test_a_benchmark_still_finds_what_it_imports(script, monkeypatch):
     assert importlib.import_module(script).__doc__
 
 
+@pytest.mark.slow
 def test_the_results_page_is_what_the_recorded_results_give(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     script = importlib.import_module("results_page")

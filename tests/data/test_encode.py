@@ -60,6 +60,7 @@ def test_each_kind_of_column_can_decide_the_label(tmp_path, kind):
         assert torch.equal(learner.scores(frame[["x", "noise"]].to_numpy()).float(), learner.scores(frame))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::cl_lightning.errors.DataWarning")
 def test_an_export_takes_the_users_values_and_holds_no_free_text(tmp_path):
     runtime = pytest.importorskip("onnxruntime")

@@ -37,6 +37,7 @@ def test_a_text_model_takes_the_encoders_vectors_and_says_which(cli):
     assert "holds none" in cli("export", "model", "other.onnx", "--unknown", 0.05).err
 
 
+@pytest.mark.slow
 def test_a_mixed_table_keeps_its_offsets_dates_and_unknown_categories(cli, tmp_path):
     (X, y), (test, _) = mixed_table(80, "amount"), mixed_table(20, "amount", seed=1)
     X, test = (frame.assign(amount=frame.amount + 1e12) for frame in (X, test))
