@@ -191,12 +191,17 @@ class Layout:
                 f"No table in {tree.root} lists its images. Add a labels.csv of files and labels."
             )
         depth, images = self._label_depth(tree), LabelledFiles.below(tree.root)
+        notes = []
         for parts in tree:
-            if len(parts) <= depth:
+            if len(parts) == 1 and self.tree is not ImageTree:  # such as a README.txt
+                notes.append(parts[0])
+            elif len(parts) <= depth:
                 self.bad.add(f"{tree.root.joinpath(*parts)} is in no label's folder", "Move it into one")
             else:
                 task = as_text(parts[0]) if depth == 2 else ""
                 images.add(os.path.join(*parts), as_text(parts[depth - 1]), task)
+        if notes:
+            warn(f"In {tree.root}, {listed(notes)} are in no label's folder, and are not read.")
         tree.report()
         return images
 

@@ -9,6 +9,7 @@ The learner's schema has a `Column` for each part of a row. To what the parser n
 """
 
 import hashlib
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
@@ -16,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from cl_lightning.data.intake import listed, warn
+from cl_lightning.data.intake import listed, loosely, warn
 from cl_lightning.data.tables import _cells
 from cl_lightning.data.tables._dates import PERIODS
 from cl_lightning.data.tables._file import Chunk, Problems, TableFile, column_key
@@ -199,6 +200,15 @@ class _Vocabulary:
         return {"categories": list(self._texts), "slots": slots}
 
     def report(self) -> None:
+        firsts: dict[str, str] = {}
+        for code, text in enumerate(self._texts):
+            first = firsts.setdefault(loosely(unicodedata.normalize("NFKC", text)).rstrip("."), text)
+            if first != text and code >= len(self._column["categories"]):
+                warn(
+                    f"In the column {self._column['name']!r}, {listed([first, text])} look alike, and are "
+                    "learned as different categories. If they are one, spell them alike."
+                )
+                break
         if self._unknown:
             warn(
                 f"The column {self._column['name']!r} has categories that were never learned, such as "

@@ -152,6 +152,12 @@ def test_no_label_is_lost_to_the_held_out_share(tmp_path):
     assert len(scenario_of(tmp_path, frame, holdout=0.9).curriculum.labels) == 20
 
 
+def test_categories_that_look_alike_are_named(tmp_path):
+    first = scenario_of(tmp_path, "x,label\nred,a\nblue,b\n")
+    with pytest.warns(DataWarning, match="'red', 'RED.' look alike"):
+        scenario_of(tmp_path, "x,label\nRED.,a\n", first)
+
+
 def test_test_data_add_nothing_to_the_schema(tmp_path):
     (tmp_path / "test.csv").write_text("x,label\npink,a\n")
     with pytest.warns(DataWarning, match="never learned, such as 'pink'"):

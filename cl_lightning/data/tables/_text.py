@@ -56,10 +56,11 @@ class Lines:
     def __iter__(self) -> Iterator[str]:
         try:
             with self._bytes() as raw, io.TextIOWrapper(raw, self.encoding, newline="") as file:
-                for line in file:
-                    if "\0" in line:
+                for number, line in enumerate(file):
+                    if number == 0 and "\0" in line:
                         raise UnicodeError("it holds zero bytes")
-                    yield line.lstrip("\ufeff")  # each of several joined files may begin with one
+                    # Some exports pad cells with zeros, and each of several joined files may have a BOM.
+                    yield line.replace("\0", "").lstrip("\ufeff")
         except (UnicodeError, LookupError) as error:
             raise UserError(
                 f"{self.path} cannot be read as {self.encoding} text ({getattr(error, 'reason', error)}). "
@@ -105,8 +106,9 @@ def open_text(path: Path, hints: Hints) -> TableFile:
             f"{path} is in fastText's format, which cannot be read. Save it as CSV, with the labels in one "
             "column and the texts in another."
         )
-    is_json = re.match(r'\s*(\[\s*)?\{\s*"', start)
-    table = _JsonFile(lines, hints, is_array=bool(is_json[1])) if is_json else _CsvFile(lines, hints, start)
+    is_array = re.match(r'\s*\[\s*\{\s*"', start) is not None
+    is_json = is_array or re.match(r'\s*\{\s*"', start) or {".jsonl", ".ndjson"} & set(path.suffixes)
+    table = _JsonFile(lines, hints, is_array) if is_json else _CsvFile(lines, hints, start)
     if lines.is_guess:
         label = column_key(hints.label or "")
         places = sorted(range(len(table.header)), key=lambda place: column_key(table.header[place]) != label)

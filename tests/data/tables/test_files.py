@@ -311,6 +311,9 @@ def test_a_folder_of_texts_is_a_table(tmp_path):
     assert (load_table(folder).labels, len(load_table(folder).ids)) == (None, 3)
     scenario = TableScenario(folder / "train", holdout=0, text_model="hashed")
     assert sorted(label for _, label in scenario.tasks[0]) == ["card", "login"]
+    (folder / "train/README.txt").write_text("About these")
+    with pytest.warns(DataWarning, match="'README.txt' are in no label's folder"):
+        assert load_table(folder / "train", label="label").labels == ["card", "login"]
     assert holds_texts(folder)
     (folder / "train/card/1.png").touch()
     assert not holds_texts(folder)
