@@ -3,7 +3,7 @@
 import datetime
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -35,11 +35,30 @@ _TO_ASCII = {0x2212: "-", **{wide: chr(wide - 0xFEE0) for wide in range(0xFF0B, 
 class Typed(str):
     """A number or a list of numbers from a format that has types. Its text is never parsed."""
 
+    __slots__ = ("value",)
     value: Any
+
+
+class Numbers(Sequence[str]):
+    """The cells of a typed column of numbers. Their text is made only where it is asked for."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, row: Any) -> Any:
+        return cell_of(self.values[row].item())
+
+    def __iter__(self) -> Iterator[str]:
+        return map(cell_of, self.values.tolist())
 
 
 def cell_of(value: object) -> str:
     """A value from a workbook, a Parquet file, JSON or a DataFrame, spelled as pandas writes it to CSV."""
+    if type(value) is float and value % 1 > 0:  # by far the commonest
+        return _typed(repr(value), value)
     if isinstance(value, str | bool):
         return str(value)
     if isinstance(value, float | np.floating | Decimal):
@@ -69,6 +88,14 @@ def _typed(text: str, value: Any) -> Typed:
     return cell
 
 
+def cells_at(cells: Sequence[str], rows: Any) -> Sequence[str]:
+    return (
+        Numbers(cells.values[np.asarray(rows, int)])
+        if isinstance(cells, Numbers)
+        else [cells[row] for row in rows]
+    )
+
+
 def is_list(cell: str) -> bool:
     return isinstance(cell, Typed) and isinstance(cell.value, np.ndarray)
 
@@ -91,6 +118,8 @@ def to_number(cell: str, decimal: str) -> float | None:
 
 def to_numbers(cells: Sequence[str], decimal: str) -> tuple[np.ndarray, list[int]]:
     """`to_number` for a column, and the places of the cells that are no numbers."""
+    if isinstance(cells, Numbers):
+        return cells.values.astype(float), []
     if decimal == "." and "_" not in "".join(cells):  # Python reads 1_0 as ten
         try:
             return np.array([float(cell) if cell else math.nan for cell in cells]), []

@@ -1,14 +1,15 @@
 """Opening a file by its format, and the formats whose cells have types: workbooks, Parquet and frames."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cl_lightning.data.intake import listed, warn
-from cl_lightning.data.tables._cells import cell_of, is_missing
+from cl_lightning.data.tables._cells import Numbers, cell_of, cells_at, is_missing
 from cl_lightning.data.tables._file import BLOCK_ROWS, Chunk, Hints, TableFile, numbered_names
 from cl_lightning.data.tables._rows import FIRST_ROWS, Row, RowsFile
 from cl_lightning.data.tables._text import open_text
@@ -107,16 +108,18 @@ class _Workbook(RowsFile):
         return (row for row in self._rows if row.line > self._header_line)
 
 
-def _rows_of(frame: Any, first: int = 1) -> list[Row]:
+def _rows_of(frame: Any) -> list[Row]:
     """Those that are not empty."""
     by_row = zip(*(_cells_of(column) for _, column in frame.items()), strict=True)
-    return [Row(line, list(cells)) for line, cells in enumerate(by_row, first) if "".join(cells).strip()]
+    return [Row(line, list(cells)) for line, cells in enumerate(by_row, 1) if "".join(cells).strip()]
 
 
-def _cells_of(column: Any) -> list[str]:
-    gaps = column.isna().tolist()
+def _cells_of(column: Any) -> Sequence[str]:
     if str(column.dtype).lower() == "float32":  # as it would be saved, without the digits that float64 adds
-        column = column.to_numpy(np.float32, na_value=np.nan).astype(str).astype(float)
+        return Numbers(column.to_numpy(np.float32, na_value=np.nan).astype(str).astype(float))
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+        return Numbers(column.to_numpy())
+    gaps = column.isna().tolist()
     return ["" if gap else cell_of(value) for value, gap in zip(column.tolist(), gaps, strict=True)]
 
 
@@ -154,10 +157,17 @@ class Frame(TableFile):
             found[place] = [cell for cell in cells if not is_missing(cell)]
         return found
 
+    def whole(self) -> Chunk:
+        return Chunk(range(len(self._frame)), self._columns, {})
+
     def _chunks(self, rows: int) -> Iterator[Chunk]:
         for start in range(0, len(self._frame), rows):
-            part = self._frame.iloc[start : start + rows]
-            yield Chunk(range(start, start + len(part)), [_cells_of(each) for _, each in part.items()], {})
+            lines = range(start, min(start + rows, len(self._frame)))
+            yield Chunk(lines, [cells_at(cells, lines) for cells in self._columns], {})
+
+    @cached_property
+    def _columns(self) -> list[Sequence[str]]:
+        return [_cells_of(column) for _, column in self._frame.items()]
 
 
 class _ParquetFile(TableFile):
@@ -192,11 +202,11 @@ class _ParquetFile(TableFile):
                 frame = _from_arrow(batch)
                 for index in self._ranges:
                     frame[index["name"]] = index["start"] + index["step"] * (start + frame.index)
-                filled = _rows_of(frame, start + 1)
-                start += len(batch)
+                columns = [_cells_of(column) for _, column in frame.items()]
+                filled = np.flatnonzero([any(cells[row] for cells in columns) for row in range(len(frame))])
                 for part in (filled[first : first + rows] for first in range(0, len(filled), rows)):
-                    columns = list(zip(*(row.cells for row in part), strict=True))
-                    yield Chunk([row.line for row in part], columns, {})
+                    yield Chunk((start + 1 + part).tolist(), [cells_at(cells, part) for cells in columns], {})
+                start += len(batch)
         except self._damage as error:
             raise self._damaged(error) from None
 

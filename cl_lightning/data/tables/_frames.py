@@ -2,23 +2,24 @@
 
 import os
 from collections.abc import Collection, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from cl_lightning.data.intake import BadSamples, composed
-from cl_lightning.data.tables._cells import Typed
+from cl_lightning.data.tables._cells import Numbers, Typed, cells_at
 from cl_lightning.data.tables._dates import DATE_ORDERS
-from cl_lightning.data.tables._file import Chunk, Hints
+from cl_lightning.data.tables._file import Hints, Problems
 from cl_lightning.data.tables._folders import TextFolder, open_table
 from cl_lightning.data.tables._formats import Frame
 from cl_lightning.data.tables._kinds import Column, declared_kinds, infer_kinds
-from cl_lightning.data.tables._values import DECIMAL_MARKS, LARGEST, ColumnParser, find_features
+from cl_lightning.data.tables._values import DECIMAL_MARKS, ColumnParser
 from cl_lightning.errors import check_choice
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Series
 
 
 class Table(NamedTuple):
@@ -77,30 +78,40 @@ def load_table(
     lines: list[int] = []
     numbers: list[int] = []
     first = 1
-    columns: list[list[str]] = [[] for _ in table.header]
+    columns: list[list[Sequence[str]]] = [[] for _ in table.header]
     for chunk in table.chunks():
         kept = table.sound_rows(chunk, table.problems_of(chunk, list(places.values())), bad)
         lines += [chunk.lines[row] for row in kept]
         numbers += [first + row for row in kept]
         first += len(chunk.lines)
         for column, cells in zip(columns, chunk.columns, strict=True):
-            column += [cells[row] for row in kept]
+            column.append(cells_at(cells, kept))
     if not lines:
         raise table.without_rows(bad)
     others = {
-        name: pd.Series(
-            [cell.value if isinstance(cell, Typed) else cell for cell in columns[place]], lines, object
-        )
+        name: _series_of(columns[place], lines)
         for place, name in enumerate(table.header)
         if name and place not in places.values()
     }
     frame = pd.DataFrame(others, index=lines)
     frame.attrs["table_file"] = str(table.path), table.delimiter, table.unit
-    texts = {role: [composed(str(cell.strip())) for cell in columns[place]] for role, place in places.items()}
+    texts = {
+        role: [composed(cell.strip()) for cell in chain(*columns[place])] for role, place in places.items()
+    }
     if isinstance(table, TextFolder):
         texts["id"] = list(map(table.id_of, lines))
     label_name = table.header[places["label"]] if "label" in places else None
     return Table(frame, texts.get("label"), texts.get("id"), label_name, table.header, numbers)
+
+
+def _series_of(parts: list[Sequence[str]], lines: list[int]) -> "Series":
+    import pandas as pd
+
+    if len(numbers := [part.values for part in parts if isinstance(part, Numbers)]) == len(parts):
+        return pd.Series(np.concatenate(numbers), lines)
+    return pd.Series(
+        [cell.value if isinstance(cell, Typed) else cell for cell in chain(*parts)], lines, object
+    )
 
 
 def infer_columns(
@@ -155,30 +166,11 @@ def parse_columns(
     """
     used = [column for column in columns if column["kind"] not in ("id", "empty")]
     hints = Hints(expected=[column["name"] for column in used], names=[each["name"] for each in columns])
-    whole = Frame(frame, hints)
-    values, as_text, dtypes = {}, {}, list(frame.dtypes)
-    for column, place in zip(used, find_features(whole, used), strict=True):
-        if column["kind"] == "number" and dtypes[place].kind in "iuf":
-            numbers = frame.iloc[:, place].to_numpy(float, na_value=np.nan)
-            if not (np.abs(numbers) > LARGEST).any():
-                values[column["name"]] = numbers
-                continue
-        as_text[place] = column
-    if as_text:
-        rest = frame.iloc[:, list(as_text)].set_axis([column["name"] for column in as_text.values()], axis=1)
-        values |= _parse_text(Frame(rest, Hints()), list(as_text.values()), decimal, date_order)
-    return {column["name"]: values[column["name"]] for column in used}
-
-
-def _parse_text(table: Frame, columns: list[Column], decimal: str, date_order: str) -> dict[str, np.ndarray]:
-    earlier = next((column for column in columns if "decimal" in column), {})
-    parser = ColumnParser(
-        table, columns, check_choice("decimal", decimal, DECIMAL_MARKS), date_order, earlier=earlier
-    )
-    parts = [parser.parse(Chunk([], [[]] * len(columns), {}), {})]  # for a frame without rows
-    for chunk in table.chunks():
-        problems = table.problems_of(chunk)
-        parts.append(parser.parse(chunk, problems))
-        table.sound_rows(chunk, problems, BadSamples(False, None))
+    earlier = next((column for column in used if "decimal" in column), {})
+    table = Frame(frame, hints)
+    parser = ColumnParser(table, used, check_choice("decimal", decimal, DECIMAL_MARKS), date_order, earlier)
+    problems: Problems = {}
+    values = parser.parse(table.whole(), problems)
+    table.sound_rows(table.whole(), problems, BadSamples(False, None))
     parser.report()
-    return {column["name"]: np.concatenate(each) for column, *each in zip(columns, *parts, strict=True)}
+    return {column["name"]: each for column, each in zip(used, values, strict=True)}

@@ -154,8 +154,9 @@ class ColumnParser:
         point_is_usual = table.delimiter is None or (table.delimiter != ";" and before != ",")
         doubt = None
         for chunk in table.chunks() if numeric else ():
+            written = [pair for pair in numeric if not isinstance(chunk.columns[pair[0]], _cells.Numbers)]
             cells = [
-                cell for place, column in numeric for cell in _without_units(column, chunk.columns[place])
+                cell for place, column in written for cell in _without_units(column, chunk.columns[place])
             ]
             evidence = _cells.decimal_evidence(cells)
             if evidence["."] or evidence[","]:
