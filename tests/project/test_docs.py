@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from cl_lightning import UserError
+from cl_lightning.text import text_encoder
 from support import ROOT
 
 BLOCK = re.compile(r"^```(bash|sh|python|yaml|text)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -50,6 +52,10 @@ def run_line(line, cli):
 def test_every_block_runs(page, cli, tmp_path, monkeypatch, capsys, no_plots):
     """A block of text shows a part of what the block before it printed."""
     monkeypatch.syspath_prepend(tmp_path)
+    try:
+        text_encoder()
+    except UserError:  # the model is not in the cache, and tests download nothing
+        monkeypatch.setattr("cl_lightning.text.DEFAULT_TEXT_MODEL", "hashed")
     blocks, variables = BLOCK.findall(page.read_text(encoding="utf-8")), {}
     assert blocks
     for language, text in blocks:
