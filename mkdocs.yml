@@ -15,6 +15,7 @@ nav:
   - Tutorials:
       - tutorials/first-run.md
       - tutorials/compare-methods.md
+      - tutorials/drift.md
       - tutorials/ticket-router.md
       - tutorials/own-data.md
   - How to:

@@ -42,7 +42,8 @@ def in_todays_terms(run: dict[str, Any]) -> dict[str, Any]:
             usual = plain_arguments(keyword_defaults(pkgutil.resolve_name(settings[group]["_target_"])))
             newer = usual.keys() - {"seed", "compile", "download", "workers", "data_dir"}
             settings[group] = {key: usual[key] for key in newer} | settings[group]
-    settings["evaluator"] = {"unknown": False} | settings["evaluator"]
+    if settings["learner"].get("ema_decay") and "ema_warmup" not in run["settings"]["learner"]:
+        settings["learner"]["ema_warmup"] = True  # the only kind of average before there was a choice
     return {**run, "settings": settings, "versions": {**run["versions"], "cl_lightning": None}}
 
 

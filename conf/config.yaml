@@ -16,7 +16,9 @@ init_from: null  # a run folder whose learner is trained further, with its setti
 rename: null  # with init_from: labels to rename, as {old:new,...}
 remove: null  # with init_from: labels to drop with their stored samples, as [label,...]
 max_drop: null  # with init_from: fail if accuracy falls by more than this share, or a label is wiped out
-trust: false  # with resume or init_from: execute whatever code that run's config.yaml names
+objective: null  # the metric that a sweep's job returns; by default validation_accuracy, or else prequential_accuracy
+best_of: null  # the folder of a tuning sweep, from which the learner takes its best setting on this scenario
+trust: false  # with resume, init_from or best_of: execute whatever code that run names, and unpickle a River model
 threads: null  # CPU threads for each process; by default one for a small network, and else one for each idle core
 
 evaluator:
@@ -25,7 +27,11 @@ evaluator:
   concepts: seen
   labels: current
   split: test
-  prequential: false
+  prequential: null
+  sliding_window: 1000
+  fading: 0.999
+  warm_up: null
+  flops: false
   window: 10
   unknown: false
 

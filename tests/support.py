@@ -12,12 +12,14 @@ from lightning_fabric.plugins.environments.lightning import find_free_network_po
 from omegaconf import OmegaConf
 
 from cl_lightning import Trainer, UserError
-from cl_lightning.config._files import CONF_DIR
+from cl_lightning.config._files import CONF_DIR, options_of
 from cl_lightning.config._resolve import register_resolvers
 from cl_lightning.data import load_source
+from cl_lightning.data.catalogue import data_folder
 from cl_lightning.runtime import Checkpointer
 
 ROOT = Path(__file__).parent.parent
+OWN_LEARNERS = [name for name in options_of("learner") if name != "river"]  # it promises less
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
@@ -62,6 +64,13 @@ def real_source(name):
         if os.environ.get("CL_LIGHTNING_REQUIRE_DATA"):
             raise
         pytest.skip(f"needs {name} in $CL_LIGHTNING_DATA or ~/.cache/cl_lightning")
+
+
+def needs_stream(name):
+    if not any((data_folder(None) / "streams").glob(f"{name}.csv*")):
+        if os.environ.get("CL_LIGHTNING_REQUIRE_DATA"):
+            raise FileNotFoundError(name)
+        pytest.skip(f"needs streams/{name}.csv in $CL_LIGHTNING_DATA or ~/.cache/cl_lightning")
 
 
 def compose(*overrides):

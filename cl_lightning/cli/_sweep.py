@@ -1,6 +1,7 @@
 """Sweeps: each job does only what is missing, none takes the others down, and a table ends it."""
 
 import enum
+import math
 import sys
 import time
 import traceback
@@ -13,12 +14,16 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf, read_write
 
+from cl_lightning.config._best import with_best_setting
 from cl_lightning.config._earlier_run import check_same_run
+from cl_lightning.config._overrides import without_first_choices
 from cl_lightning.config._resolve import Config, resolve
 from cl_lightning.errors import UserError
 from cl_lightning.reporting import RunFolder
 from cl_lightning.reporting.summary import accuracy_of
-from cl_lightning.reporting.text import percent
+from cl_lightning.reporting.tables import with_direction
+from cl_lightning.reporting.text import printable
+from cl_lightning.reporting.tuning import Objective, winners
 from cl_lightning.runs import check_gate
 from cl_lightning.runtime.files import locked, write_text
 from cl_lightning.runtime.launch import is_follower
@@ -28,29 +33,34 @@ _OPTUNA_FILE = "optimization_results.yaml"
 
 
 def run_job(composed: DictConfig) -> float | None:
-    """One job, perhaps in another process or on another machine. A failure scores NaN, or 0 in a search."""
+    """One job, perhaps in another process or on another machine. A failure scores NaN, or ranks last."""
     hydra = HydraConfig.get()
     run = RunFolder(hydra.runtime.output_dir)
-    searching = "BasicSweeper" not in hydra.sweeper._target_
-    if searching and not composed.scenario.get("validation"):
-        raise UserError("An optimising sweeper must not tune on the test data. Set scenario.validation=0.1.")
+    objective = Objective.of(composed.objective, composed)  # type: ignore[arg-type]
+    if searching := "BasicSweeper" not in hydra.sweeper._target_:
+        objective.check_spares_test_data()
     if leads := not is_follower(composed.trainer):
         (run.path / _ERROR_FILE).unlink(missing_ok=True)
     try:
         with _failing_together():
-            config = resolve(composed, hydra.runtime.choices)
+            config = with_best_setting(resolve(composed, hydra.runtime.choices), hydra.overrides.task)
             results, note = _complete(config, run, side_by_side="joblib" in hydra.launcher._target_)
-        if not leads or "accuracy" not in results:  # only the first rank has the results, and reports them
-            return results["validation_accuracy"]
+        if "learner" not in results:  # only the first rank has the results, and reports them
+            return results["score"]
+        score = objective.value(results)
+        if not leads:
+            return score
         check_gate(config, results, run)
+        if score is None and (searching or composed.objective):
+            raise UserError(f"The run has no {objective.key}. Set objective to a number in its results.json.")
     except Exception as error:
         reason = str(error) if isinstance(error, UserError) else traceback.format_exc()
         if leads:
             write_text(run.path / _ERROR_FILE, reason + "\n")
         print(f"{run.path.name}: failed{'' if leads else f' on this rank: {reason}'}", flush=True)
-        return 0.0 if searching else float("nan")  # Optuna would end the whole search at a NaN
-    score = results["validation_accuracy"]
-    shown = f"accuracy {accuracy_of(results)}" if score is None else f"validation accuracy {percent(score)}"
+        worst = math.inf if objective.lower_is_better else -math.inf
+        return worst if searching else math.nan  # Optuna would end the whole search at a NaN
+    shown = f"accuracy {accuracy_of(results)}" if score is None else objective.describe(score)
     print(f"{run.path.name}: {shown}{note}", flush=True)
     return score
 
@@ -120,31 +130,34 @@ def free_device(sweep_dir: Path, devices: int) -> Iterator[int | None]:
 
 
 class Tally(Callback):
-    """Notes the sweep's folder, to sum the sweep up once Hydra is done. It also makes Optuna maximise."""
+    """Notes the sweep's folder, to sum the sweep up once Hydra is done. It sets Optuna's direction too."""
 
     latest: ClassVar["Tally | None"] = None
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        with read_write(overrides := config.hydra.overrides):
+            overrides.task = without_first_choices(OmegaConf.to_container(overrides.task))  # type: ignore[arg-type]
         self._folder = Path(config.hydra.sweep.dir)
         self._old_errors = self._errors()
         sweeper = config.hydra.sweeper
         self._searches = "optuna" in sweeper._target_
+        self._metric = config.objective
         # Optuna minimises by default. That default is an enum, and a direction of the user's is text.
         if self._searches and isinstance(sweeper.direction, enum.Enum):
             with read_write(sweeper):
-                sweeper.direction = "maximize"
+                sweeper.direction = "minimize" if with_direction(str(self._metric))[1] else "maximize"
         Tally.latest = None if is_follower(config.trainer) else self
 
     def conclude(self) -> None:
         from cl_lightning.reporting._report import sweep_table  # which imports pandas
 
-        if runs := RunFolder.below(self._folder):
-            table = sweep_table(run.read_results() for run in runs)
+        if runs := [run.read_results() for run in RunFolder.below(self._folder)]:
+            table = sweep_table(runs)
             summary = self._folder / "summary.txt"
             # A summary.txt that does not begin as this table does is the user's own.
             if not summary.exists() or set(summary.read_bytes().split()[:2]) == {b"scenario", b"learner"}:
                 write_text(summary, table + "\n")
-            print(f"\n{table}\n\n{self._best()}Sweep folder: {self._folder}")
+            print(f"\n{table}\n\n{self._best(runs)}Sweep folder: {self._folder}")
         if failed := sorted(file for file, _ in self._errors() - self._old_errors):
             for file in failed:
                 print(f"{file.parent.name}: {file.read_text(encoding='utf-8').strip()}", file=sys.stderr)
@@ -153,12 +166,13 @@ class Tally(Callback):
                 f"again with output_dir={self._folder}; finished jobs are kept."
             )
 
-    def _best(self) -> str:
+    def _best(self, runs: list[dict[str, Any]]) -> str:
         found: Any = OmegaConf.load(self._folder / _OPTUNA_FILE) if self._searches else {}
         if "best_params" not in found:
-            return ""
+            return "".join(f"{printable(line)}\n" for line in winners(runs, self._metric))
         settings = " ".join(f"{key}={value}" for key, value in found.best_params.items())
-        return f"The best setting has a validation accuracy of {percent(found.best_value)}: {settings}\n"
+        score = Objective.of(self._metric, runs[0]["settings"]).describe(found.best_value)
+        return f"The best setting has a {score}: {settings}\n"
 
     def _errors(self) -> set[tuple[Path, int]]:
         return {(file, file.stat().st_mtime_ns) for file in self._folder.rglob(_ERROR_FILE)}

@@ -26,7 +26,8 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument(
         "--metric",
         action="append",
-        help="a column to show; may be repeated, and the first share is compared. Any of: "
+        help="a column to show; may be repeated, and the first that is no cost is compared. Any number in "
+        "results.json, as KEY or, where lower is better, KEY:min. Ours are "
         f"{', '.join([*METRICS, *COSTS])}",
     )
     parser.add_argument("--baseline", metavar="LEARNER", help="what differences are taken from (cope)")

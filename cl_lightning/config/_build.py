@@ -20,7 +20,7 @@ from cl_lightning.config._resolve import Config, only_edits_labels
 from cl_lightning.contract import InputSpec
 from cl_lightning.errors import UserError, suggestion
 from cl_lightning.evaluation import Evaluator
-from cl_lightning.learners import Learner, NetworkLearner
+from cl_lightning.learners import Learner, NetworkLearner, RiverLearner
 from cl_lightning.networks.backbones import choose_backbone, read_backbone, reads_images
 from cl_lightning.reporting import RunFolder
 from cl_lightning.runtime.checkpoints import read_checkpoint
@@ -30,11 +30,14 @@ from cl_lightning.runtime.seeding import seeded
 from cl_lightning.scenarios import Scenario
 
 _CREATED_BY_LEARNER = ("learner.optimizer", "learner.scheduler")
+_SUBCLASSED = ("learner", "scenario", "evaluator")
 
 
 def construct(cls: Any, section: str, arguments: dict[str, Any], **if_accepted: Any) -> Any:
     """`cls(**arguments)`, with a message for a key that it lacks or needs. Keys like `_name_` are ours."""
     accepted = keyword_defaults(cls)
+    for key in arguments.keys() & {"_args_", "_partial_", *([] if section in _SUBCLASSED else ["_target_"])}:
+        raise UserError(f"{section}.{key} would have no effect. Leave it out.")
     arguments = {key: value for key, value in arguments.items() if not key.startswith("_")}
     arguments = {**{key: value for key, value in if_accepted.items() if key in accepted}, **arguments}
     for key in arguments.keys() - accepted.keys():
@@ -65,12 +68,16 @@ def build_scenario(config: Config) -> Scenario:
     return construct(_target(config, "scenario", Scenario), "scenario", config["scenario"], **shared)
 
 
-def classes_of(config: Config) -> tuple[type, type]:
-    return _target(config, "learner", Learner), _target(config, "scenario", Scenario)
+def classes_of(config: Config) -> tuple[type, type, type]:
+    return (
+        _target(config, "learner", Learner),
+        _target(config, "scenario", Scenario),
+        _evaluator_class(config),
+    )
 
 
 def build_evaluator(config: Config) -> Evaluator:
-    return construct(Evaluator, "evaluator", config["evaluator"])
+    return construct(_evaluator_class(config), "evaluator", config["evaluator"])
 
 
 def load_learner(run: RunFolder, config: Config) -> tuple[Learner, dict[str, Any]]:
@@ -82,6 +89,8 @@ def load_learner(run: RunFolder, config: Config) -> tuple[Learner, dict[str, Any
     checkpoint, learner = read_checkpoint(run.checkpoint), build_learner(config)
     if str(config["trainer"]["precision"]).startswith("64"):
         learner.double()
+    if isinstance(learner, RiverLearner):
+        learner.trust()  # `check_trusted` lets no such learner through unasked
     learner.restore(checkpoint)
     return learner, checkpoint
 
@@ -121,6 +130,10 @@ def choose_precision(learner: Learner, inputs: InputSpec, device: torch.device) 
     network = None if getattr(learner, "frozen_encoder", None) else settings.get("network")
     is_large = network is not None and reads_images(choose_backbone(read_backbone(network)[0], inputs.shape))
     return "bf16-mixed" if is_large and has_native_bf16(device) else "32-true"
+
+
+def _evaluator_class(config: Config) -> type:
+    return _target(config, "evaluator", Evaluator) if "_target_" in config["evaluator"] else Evaluator
 
 
 def _target(config: Config, section: str, base: type) -> type:

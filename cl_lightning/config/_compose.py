@@ -11,6 +11,7 @@ from omegaconf import OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from cl_lightning._arguments import flatten
+from cl_lightning.config._best import with_best_setting
 from cl_lightning.config._earlier_run import adopt_saved_settings
 from cl_lightning.config._files import options_of
 from cl_lightning.config._hydra import compose_alone, config_dir_in
@@ -35,7 +36,7 @@ def compose(settings: Sequence[str], config_dir: str | os.PathLike[str] | None =
             raise UserError(
                 "This experiment is a sweep. Run it from the command line, or call Run.train in a loop."
             )
-        return resolve(composed, hydra.runtime.choices)
+        return with_best_setting(resolve(composed, hydra.runtime.choices), arguments)
 
 
 @contextmanager

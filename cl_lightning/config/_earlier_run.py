@@ -71,11 +71,14 @@ def check_same_run(config: Config, run: RunFolder) -> None:
         now, before = (config[section], saved[section]) if section else (config, saved)
         if now[key] in ("auto", None):
             now[key] = before[key]
+    if config["evaluator"]["prequential"] is None:
+        config["evaluator"]["prequential"] = saved["evaluator"]["prequential"]
     before, now = ({**settings_of(each), "seed": each["seed"]} for each in (saved, config))
     for settings in (before, now):
         trainer = settings["trainer"]
         trainer.update(precision=str(trainer["precision"]).removesuffix("-true"), max_steps=None)
         trainer.setdefault("gradient_clip_val", None)
+        settings["evaluator"].setdefault("_target_", None)
     if changes := describe_changes(before, now):
         raise UserError(
             f"{run.path} holds a run with other settings: {changes}. Keep them as they were, or use a new "

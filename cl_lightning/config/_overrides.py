@@ -12,7 +12,7 @@ from cl_lightning.errors import UserError, suggestion
 
 _SETTING = re.compile(r"([+~]*[\w./@]+)=(.*)", re.DOTALL)
 _PATH_KEY = re.compile(
-    r"(^|\.)(resume|init_from|\w*_dir|dir|\w*path)$|^scenario\.(test|label|task|time|time_format)$"
+    r"(^|\.)(resume|init_from|best_of|\w*_dir|dir|\w*path)$|^scenario\.(test|label|task|time|time_format)$"
 )
 _NAME_LISTS = ("rename", "remove", "scenario.ignore", "scenario.categorical")
 
@@ -52,6 +52,25 @@ def _quote_names(key: str, value: str) -> str:
         items.append(f"[{quoted}]" if pairs else quoted)
         start = found.end()
     return f"[{','.join(items)}]"
+
+
+def with_first_choices(arguments: Sequence[str]) -> list[str]:
+    """Put `learner=a` before `learner=a,b`, and likewise for the scenario.
+
+    Hydra checks a sweep's fixed keys against the default choice, which may lack those of the chosen ones.
+    """
+    extended = []
+    for argument in arguments:
+        if swept := re.fullmatch(r"((?:learner|scenario)=\w+),[\w,]+", argument):
+            extended.append(swept[1])
+        extended.append(argument)
+    return extended
+
+
+def without_first_choices(overrides: Sequence[str]) -> list[str]:
+    """The jobs' overrides, as they were before `with_first_choices`."""
+    pairs = zip(overrides, [*overrides[1:], ""], strict=False)
+    return [override for override, following in pairs if not following.startswith(f"{override},")]
 
 
 def value_of(key: str, arguments: Sequence[str]) -> str | None:

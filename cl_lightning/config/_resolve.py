@@ -22,10 +22,20 @@ Config = dict[str, Any]
 OWN_DATA = ("folder", "table")
 """The families of scenarios that read the user's files."""
 
-NOT_SAVED = ("resume", "output_dir", "trust")
+NOT_SAVED = ("resume", "output_dir", "trust", "best_of")
 """The keys that belong to one command. A run folder neither keeps them nor can set them."""
 
-_OUTSIDE_FOLDER_NAMES = ("output_dir", "data_dir", "threads", "logger", "checkpoint", "hydra", "trust")
+_OUTSIDE_FOLDER_NAMES = (
+    "output_dir",
+    "data_dir",
+    "threads",
+    "logger",
+    "checkpoint",
+    "hydra",
+    "trust",
+    "objective",
+    "best_of",
+)
 _CLIPPING = ("gradient_clip_val", "gradient_clip_algorithm")
 _MAX_FOLDER_NAME = 120
 

@@ -19,21 +19,39 @@ _LIBRARIES = ("cl_lightning.", "torch.nn.", "torch.optim.", "torchvision.models.
 _LOGGERS = ("pytorch_lightning.loggers.CSVLogger", "pytorch_lightning.loggers.TensorBoardLogger")
 _OPENS_FILES = {"checkpoint_path", "pretrained_cfg", "pretrained_cfg_overlay"}
 """With these, timm unpickles a file."""
+_HOW_TO_TRUST = (
+    "If you trust the run's author, add --trust to the command (to train, trust=true; in Python, "
+    "Run(path, trust=True))."
+)
 
 
 def check_trusted(run: RunFolder, config: Config, sections: Sequence[str]) -> None:
     """Refuse a saved config whose `sections` name code that is neither ours, a model's nor the user's."""
     for section in sections:
         for key, call in _calls(config.get(section), section):
-            # Hydra creates all but the learner and the scenario, and would resolve an interpolation first.
-            is_plain = key in ("learner", "scenario") or "${" not in repr(call)
+            # Hydra creates all but these three, and would resolve an interpolation first.
+            is_plain = key in ("learner", "scenario", "evaluator") or "${" not in repr(call)
             if not (is_plain and _is_allowed(str(call["_target_"]), call, run.path.resolve())):
                 raise UserError(
                     f"{run.config_file} asks for {call['_target_']!r} as {key}, which is not a class of "
                     "cl_lightning, a model of torch, torchvision or timm, or code of your own project. "
-                    "Opening the run would execute it. If you trust the run's author, add --trust to the "
-                    "command (to train, trust=true; in Python, Run(path, trust=True))."
+                    f"Opening the run would execute it. {_HOW_TO_TRUST}"
                 )
+    if "learner" in sections:
+        check_no_pickle(run, config)
+
+
+def check_no_pickle(run: RunFolder, config: Config) -> None:
+    """Refuse the checkpoint of a learner that would unpickle it. The learner's class must be trusted."""
+    try:
+        learner = locate(str(config["learner"].get("_target_")))
+    except (ImportError, ValueError):
+        return  # building it will say what is missing
+    if getattr(learner, "unpickles", False):
+        raise UserError(
+            f"{run.checkpoint} holds a River model as a pickle, and opening one can execute any code. "
+            f"{_HOW_TO_TRUST}"
+        )
 
 
 def _calls(value: Any, key: str) -> Iterator[tuple[str, dict[Any, Any]]]:
@@ -109,7 +127,9 @@ def _is_component(found: Any) -> bool:
     from pytorch_lightning import LightningDataModule
     from torch import nn, optim
 
-    kinds = (nn.Module, LightningDataModule, optim.Optimizer, optim.lr_scheduler.LRScheduler)
+    from cl_lightning.evaluation import Evaluator
+
+    kinds = (nn.Module, Evaluator, LightningDataModule, optim.Optimizer, optim.lr_scheduler.LRScheduler)
     return isinstance(found, type) and issubclass(found, kinds)
 
 

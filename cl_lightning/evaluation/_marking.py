@@ -17,7 +17,7 @@ that match its label now, at the end, and before its latest revision."""
 
 MAX_MATRIX_SIZE = 100
 _MAX_SUBCLASS_COLUMNS = 2000
-_STAGES_WITHOUT_TASKS = 10
+_FROM_BEFORE = ("accuracy_before", "drop", "recovered", "recovery_samples", "unchanged_loss")
 
 
 class _Groups:
@@ -70,6 +70,7 @@ class Marking:
         )
         is_one_sequence = len(numbers) == 1 and curriculum.keeps_order
         self._sequence_length = scenario.epochs * len(curriculum.tasks[0]) if is_one_sequence else None
+        self._stages = 10 if len(rows) else 100  # with nothing held out, an evaluation costs nothing
         self.scored = sorted(curriculum.final_labels)
         self.revisions: list[dict[int, Label]] = []
         """For each task, the old label of each subclass that it revises."""
@@ -82,11 +83,11 @@ class Marking:
         self._stable_totals = self._totals_of(set(self.scored).difference(*self.revisions))
 
     def ends_stage(self, position: Position, batch_size: int) -> bool:
-        """Whether a batch ends a block of tasks, or a tenth of an ordered stream that has no tasks."""
+        """Whether a batch ends a block of tasks, or a stage of an ordered stream that has no tasks."""
         if self._sequence_length is None:
             return position.task_ended and self._ends_block(position.task)
         before, now = (
-            _STAGES_WITHOUT_TASKS * samples // self._sequence_length
+            self._stages * samples // self._sequence_length
             for samples in (position.offset - batch_size, position.offset)
         )
         return now > before
@@ -139,7 +140,8 @@ class Marking:
             "task": record["task"] + 1,
             "task_end": record["task_end"],
             **figures,
-            **prequential_accuracies(record),
+            **record["prequential"],
+            **({"train_flops": record["train_flops"]} if "train_flops" in record else {}),
             **({"unknown_auroc": record["unknown_auroc"]} if "unknown_auroc" in record else {}),
             "memory_bytes": record["memory_bytes"],
             **{f"task/{_span(b)}": value for b, value in zip(self._tasks_in_block, by_block, strict=True)},
@@ -242,7 +244,7 @@ class Marking:
         )
         unchanged = set(earlier[-1]["seen"]) - set(changed)
         kept = [self.accuracy(record["current"], unchanged) for record in (earlier[-1], during[-1])]
-        return {
+        figures = {
             "task": task + 1,
             "subclasses": [self._names[key] for key in changed],
             "accuracy_before": before,
@@ -253,6 +255,8 @@ class Marking:
             "old_label_share": self.accuracy(during[-1]["previous"], changed),
             "unchanged_loss": None if kept[0] is None or kept[1] is None else kept[0] - kept[1],
         }
+        # Under blur, the new label comes while the old is still being learned, so there is no "before".
+        return figures if self._curriculum.has_sharp_boundaries else figures | dict.fromkeys(_FROM_BEFORE)
 
     def _counted(self, record: Record) -> list[int]:
         return self.scored if self._concepts == "all" else record["seen"]
@@ -281,11 +285,3 @@ def _by_label(subclasses: Collection[int], labels: Mapping[int, Label]) -> dict[
 
 def _span(tasks: range) -> str:
     return f"{tasks[0] + 1}-{tasks[-1] + 1}" if len(tasks) > 1 else str(tasks[0] + 1)
-
-
-def prequential_accuracies(record: Record) -> dict[str, float | None]:
-    tried, right, repeats = record["prequential"]
-    return {
-        "prequential_accuracy": right / tried if tried else None,
-        "repeat_last_label_accuracy": repeats / tried if tried else None,
-    }

@@ -1,34 +1,47 @@
 """The callback that scores a learner while it learns, and never changes what it learns."""
 
 from collections.abc import Collection
-from operator import eq
+from contextlib import ExitStack
 from typing import Any
 
 from pytorch_lightning import Callback, Trainer
 from torch import Tensor
 
 from cl_lightning._arguments import describe_changes
-from cl_lightning.contract import Batch, Label
-from cl_lightning.errors import UserError, check_choice, check_count, check_flag
-from cl_lightning.evaluation._marking import MAX_MATRIX_SIZE, Marking, Record, prequential_accuracies
+from cl_lightning.contract import Batch
+from cl_lightning.errors import UserError, check_choice, check_count, check_flag, check_number
+from cl_lightning.evaluation._flops import FlopCount
+from cl_lightning.evaluation._marking import MAX_MATRIX_SIZE, Marking, Record
+from cl_lightning.evaluation._prequential import Prequential, saved_figures
 from cl_lightning.evaluation._scoring import Answers, collect_answers
 from cl_lightning.learners import Learner
 from cl_lightning.scenarios import Scenario
 
 _NOT_LOGGED = ("step", "samples", "task_end")
+_OVER_EVALUATIONS = ("anytime_accuracy", "windowed_forgetting", "windowed_plasticity")
+_SLIDING_WINDOW, _FADING = 1000, 0.999
 
 
 class Evaluator(Callback):
     """Scores the learner on the scenario's held-out data; after `fit`, see `results()` and `history`.
 
+    A subclass adds metrics of its own by extending `results()`.
+
     Args:
         every: Evaluate after every so many batches (the papers' rho). The stream's end is always evaluated.
         at_task_end: Evaluate when a task ends, which the task matrix and forgetting need. A stream that
-            has no tasks and keeps its order, such as a table with a time column, is evaluated at each tenth.
+            has no tasks and keeps its order, such as a table with a time column, is evaluated at each tenth,
+            or at each hundredth if nothing is held out.
         concepts: The history's accuracies cover the subclasses "seen" so far, or "all".
         labels: They are scored against the "current" labels, or the "final" ones.
         split: "test", or "validation" to leave the test data untouched while tuning.
-        prequential: Also predict each batch before it is learned.
+        prequential: Also predict each sample before it is learned. By default, on the streams that are meant
+            for it and under a `label_delay`.
+        sliding_window: The number of latest samples in `windowed_accuracy`.
+        fading: In `fading_accuracy`, the factor by which each new sample shrinks the weight of the others.
+        warm_up: The number of first samples that the prequential figures leave out. With `best_of`, it is by
+            default the prefix that was tuned on.
+        flops: Count `train_flops`. That slows small networks down several times.
         window: The number of consecutive evaluations in windowed forgetting and plasticity.
         unknown: Also predict the classes that are still to come, and report how well a threshold on the best
             score would tell them from those seen (`unknown_auroc`).
@@ -46,7 +59,11 @@ class Evaluator(Callback):
         concepts: str = "seen",
         labels: str = "current",
         split: str = "test",
-        prequential: bool = False,
+        prequential: bool | None = None,
+        sliding_window: int = _SLIDING_WINDOW,
+        fading: float = _FADING,
+        warm_up: int | None = None,
+        flops: bool = False,
         window: int = 10,
         unknown: bool = False,
         max_matrix_size: int = MAX_MATRIX_SIZE,
@@ -57,7 +74,11 @@ class Evaluator(Callback):
         self.concepts = check_choice("evaluator.concepts", concepts, ("seen", "all"))
         self.labels = check_choice("evaluator.labels", labels, ("current", "final"))
         self.split = check_choice("evaluator.split", split, ("test", "validation"))
-        self.prequential = check_flag("evaluator.prequential", prequential)
+        self.prequential = None if prequential is None else check_flag("evaluator.prequential", prequential)
+        self.sliding_window = check_count("evaluator.sliding_window", sliding_window, at_least=1)
+        self.fading = check_number("evaluator.fading", fading, above=0, at_most=1)
+        self.warm_up = 0 if warm_up is None else check_count("evaluator.warm_up", warm_up)
+        self.flops = check_flag("evaluator.flops", flops)
         self.window = check_count("evaluator.window", window, at_least=2)
         self.unknown = check_flag("evaluator.unknown", unknown)
         self.max_matrix_size = check_count("evaluator.max_matrix_size", max_matrix_size, at_least=1)
@@ -65,16 +86,19 @@ class Evaluator(Callback):
         self._fitting = True
         self._marking: Marking | None = None
         self._world = (0, 1)
-        self._reset()
+        self._predicts_ahead = bool(prequential)
+        self._reset(delay=0)
 
-    def _reset(self) -> None:
+    def _reset(self, delay: int) -> None:
         self.latest: dict[str, Any] | None = None
         """The row of the most recent evaluation."""
         self._records: list[Record] = []
         self._scheduled: list[Record] | None = None
         self._final: dict[str, Any] | None = None
-        self._prequential = [0, 0, 0]
-        self._last_label: Label | None = None
+        self._prequential = Prequential(self.sliding_window, self.fading, delay, self.warm_up)
+        self._flop_count: FlopCount | None = None
+        self._counting = ExitStack()
+        self._undefined: dict[str, None] = {}
         self._task_start = 0
 
     @property
@@ -87,7 +111,9 @@ class Evaluator(Callback):
         if self._marking is None or self._final is None:
             raise UserError("There are no results yet. Pass the Evaluator in callbacks=[...] and call fit.")
         over_time = self._marking.over_time(self._records[0], self._records[1:], self.window)
-        return {**self._final, **over_time, **prequential_accuracies(self._records[-1])}
+        last = self._records[-1]
+        online = {**last["prequential"], "train_flops": last.get("train_flops")}
+        return {**self._final, **over_time, **online, **self._undefined}
 
     def evaluate(self, learner: Learner, scenario: Scenario) -> dict[str, Any]:
         """Score a learner now, outside any schedule, on all concepts.
@@ -100,10 +126,34 @@ class Evaluator(Callback):
             learner, scenario, marking, self._answers(learner, scenario, marking.scored, (0, 1)), (0, 1)
         )
 
-    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+    def check(self, scenario: Scenario) -> None:
+        """Refuse settings that would have no effect on `scenario`. `fit` does this first."""
+        self._predicts_ahead = scenario.prequential if self.prequential is None else self.prequential
+        if self._predicts_ahead:
+            return
+        if scenario.label_delay:
+            raise UserError(
+                "scenario.label_delay shows only in the prequential figures. Leave evaluator.prequential out."
+            )
+        if (self.sliding_window, self.fading, self.warm_up) != (_SLIDING_WINDOW, _FADING, 0):
+            raise UserError(
+                "evaluator.sliding_window, fading and warm_up shape the prequential figures. "
+                "Set evaluator.prequential=true, or leave them out."
+            )
+
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         self._fitting = stage == "fit"
-        if self._fitting:
-            self._reset()
+        if not self._fitting or not isinstance(scenario := trainer.datamodule, Scenario):
+            return
+        self.check(scenario)
+        self._reset(scenario.label_delay)
+        if self.flops and trainer.world_size > 1:
+            raise UserError("evaluator.flops counts the work of one process. Use one device.")
+        if self.flops and getattr(pl_module, "trains_in_torch", True):
+            self._flop_count = FlopCount()
+        if self.every is not None and pl_module.horizon == "task":
+            # It cannot be evaluated within a task, where its rivals lose points.
+            self._undefined = dict.fromkeys(_OVER_EVALUATIONS)
 
     def on_fit_start(self, trainer: Any, pl_module: Any) -> None:
         self._marking = self._prepare(trainer.datamodule)
@@ -117,16 +167,21 @@ class Evaluator(Callback):
         position = trainer.datamodule.position
         if position.task_started:
             self._task_start = position.samples - len(batch[0])
-        if self.prequential:
-            labels = batch[1].tolist() if isinstance(batch[1], Tensor) else batch[1]
+        if self._predicts_ahead and (arrivals := trainer.datamodule.arrivals) is not None:
+            x, labels, is_new = arrivals
             with pl_module.stopwatch.paused():
-                right = sum(map(eq, pl_module.predict(batch[0]), labels))
-            # The baseline knows no more than the learner does: nothing of this batch.
-            counts = len(labels), right, labels.count(self._last_label)  # type: ignore[arg-type]
-            self._prequential = [old + new for old, new in zip(self._prequential, counts, strict=True)]
-            self._last_label = labels[-1]
+                answers = pl_module.predict(x)
+                self._prequential.add(
+                    answers, labels.tolist() if isinstance(labels, Tensor) else labels, is_new
+                )
+        if self._flop_count is not None:
+            self._counting.enter_context(self._flop_count)
+
+    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
+        self._counting.close()
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Batch, *_: Any) -> None:
+        self._counting.close()
         position = trainer.datamodule.position
         assert self._marking is not None
         due = self.every is not None and position.steps % self.every == 0
@@ -165,25 +220,29 @@ class Evaluator(Callback):
             "settings": self._settings(),
             "records": self._scheduled if stopped_early else self._records,
             "final": None if stopped_early else self._final,
-            "prequential": self._prequential,
-            "last_label": self._last_label,
+            "prequential": self._prequential.state(),
+            "flops": self._flop_count and self._flop_count.total,
             "task_start": self._task_start,
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if not self._fitting:  # `trainer.test(ckpt_path=...)` leaves the history of the fit alone
             return
-        if changes := describe_changes(
-            {"evaluator": state_dict["settings"]}, {"evaluator": self._settings()}
-        ):
+        before = {"flops": False, "warm_up": 0, **state_dict["settings"]}
+        if changes := describe_changes({"evaluator": before}, {"evaluator": self._settings()}):
             raise UserError(f"Cannot resume with other settings: {changes}. Keep them as they were.")
-        self._records, self._final = list(state_dict["records"]), state_dict["final"]
-        self._prequential, self._last_label = state_dict["prequential"], state_dict["last_label"]
-        self._task_start = state_dict["task_start"]
+        records = state_dict["records"]
+        self._records = [
+            {**record, "prequential": saved_figures(record["prequential"])} for record in records
+        ]
+        self._final, self._task_start = state_dict["final"], state_dict["task_start"]
+        self._prequential.load_state(state_dict["prequential"])
+        if self._flop_count is not None:
+            self._flop_count.total = state_dict["flops"]
 
     def _settings(self) -> dict[str, Any]:
-        names = ("every", "at_task_end", "split", "prequential", "unknown")
-        return {name: getattr(self, name) for name in names}
+        names = ("every", "at_task_end", "split", "unknown", "sliding_window", "fading", "warm_up", "flops")
+        return {**{name: getattr(self, name) for name in names}, "prequential": self._predicts_ahead}
 
     def _prepare(self, scenario: Scenario) -> Marking:
         if self.split == "validation" and len(scenario.held_out("validation")[1]) == 0:
@@ -222,9 +281,11 @@ class Evaluator(Callback):
                 "task_end": position.task_ended,
                 "seen": sorted(scenario.subclasses_seen()),
                 **{name: answers.matching(labels) for name, labels in labellings.items()},
-                "prequential": self._prequential,
+                "prequential": self._prequential.figures(),
                 "memory_bytes": learner.memory_bytes(),
             }
+            if self._flop_count is not None:
+                record["train_flops"] = self._flop_count.total or None
             if self.unknown:
                 record["unknown_auroc"] = answers.unknown_auroc(labellings["current"], record["seen"])
             if not self._records:
@@ -264,6 +325,7 @@ class Evaluator(Callback):
                 "answers": [*answers.classes, None],
                 **answers.confusion(marking.scored),
             },
+            "drift_points": scenario.drift_points(),
             "steps": position.steps,
             "samples": position.samples,
             "finished": position.finished,

@@ -4,7 +4,7 @@
 at the t-th evaluation.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,16 @@ def auroc(positives: Any, negatives: Any) -> float | None:
     # A sample that every class rules out scores -inf, which scikit-learn refuses. Only ranks matter.
     ranks = np.unique(np.concatenate([positives, negatives]), return_inverse=True)[1]
     return float(roc_auc_score(truth, ranks))
+
+
+def kappa(accuracy: float, baseline: float) -> float | None:
+    """The share of a baseline's errors that are avoided. Against chance agreement, it is Cohen's kappa."""
+    return (accuracy - baseline) / (1 - baseline) if baseline < 1 else None
+
+
+def chance_agreement(labels: Mapping[Any, int], answers: Mapping[Any, int]) -> float:
+    """The accuracy of answering at random, from the counts of each true label and of each answer."""
+    return sum(count * answers.get(label, 0) for label, count in labels.items()) / sum(labels.values()) ** 2
 
 
 def recovery(accuracies: Any, samples: Sequence[int], before: float) -> int | None:

@@ -26,6 +26,7 @@ from cl_lightning.learners.network import NetworkLearner
 from cl_lightning.learners.ppp import ppp_loss
 from cl_lightning.learners.replay import ReplayLearner
 from cl_lightning.learners.reservoir import CoPECE, Reservoir
+from cl_lightning.learners.river import RiverLearner
 from cl_lightning.learners.si import SI
 from cl_lightning.learners.slda import SLDA
 from cl_lightning.learners.uncovering import Uncovering
@@ -60,6 +61,7 @@ __all__ = [
     "NetworkLearner",
     "ReplayLearner",
     "Reservoir",
+    "RiverLearner",
     "Step",
     "TaskSampling",
     "Uncovering",

@@ -51,7 +51,6 @@ class Descent:
 
     def step(self, loss: Tensor) -> None:
         strategy = self._learner.trainer.strategy
-        optimizer = strategy.optimizers[0]
         self._learner.manual_backward(loss)
         for name, parameter in self._left_out.items():
             if parameter.grad is not None:
@@ -59,10 +58,12 @@ class Descent:
                     f"The loss depends on {name}, which the optimiser does not hold, so it would never be "
                     "trained. Include it in configure_optimizers, or freeze it with requires_grad_(False)."
                 )
-        strategy.optimizer_step(optimizer, closure=lambda: loss)
-        for group in optimizer.param_groups:
-            for parameter in group["params"]:
-                parameter.grad = None
+        for optimizer in strategy.optimizers:
+            strategy.optimizer_step(optimizer, closure=lambda: loss)
+        for optimizer in strategy.optimizers:
+            for group in optimizer.param_groups:
+                for parameter in group["params"]:
+                    parameter.grad = None
 
     def take_up(self, parameters: list[nn.Parameter] | None) -> None:
         """Give the optimiser these parameters; with None it keeps its own. Then note those that it lacks."""

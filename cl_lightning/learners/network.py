@@ -54,7 +54,10 @@ class NetworkLearner(Learner):
             `T_max`, `total_steps` or `total_iters` unless that is set. It takes a step after each batch.
         iterations: Optimiser steps for each incoming batch.
         augment: Any of "crop", "flip", "colour" and "noise", or a module that transforms a batch of floats.
-        ema_decay: If above 0, predict with a moving average of the weights that has this decay.
+        ema_decay: If above 0, predict with a moving average of the weights that has this decay. It is
+            corrected for its bias as in Adam, so the random start has no weight in it.
+        ema_warmup: In place of that correction, cap the decay at (1 + t) / (10 + t) in step t. Then 0.99 is
+            first reached in step 890, and 0.999 in step 8,990.
         max_classes: The least number of outputs. By default as many as the scenario has labels, or 100 if
             it cannot tell. Each `fit` adds outputs as needed, but none can be added during one.
         compile: Train through `torch.compile`, with CUDA graphs on a GPU.
@@ -77,6 +80,7 @@ class NetworkLearner(Learner):
         iterations: int = 1,
         augment: Sequence[str] | nn.Module = (),
         ema_decay: float = 0.0,
+        ema_warmup: bool = False,
         max_classes: int | None = None,
         compile: bool = False,
         **kwargs: Any,
@@ -96,6 +100,7 @@ class NetworkLearner(Learner):
             augment if isinstance(augment, nn.Module) else Augmentation(augment) if augment else None
         )
         self.ema_decay = check_number("ema_decay", ema_decay, at_least=0, below=1)
+        self.ema_warmup = check_flag("ema_warmup", ema_warmup)
         self.max_classes = (
             None if max_classes is None else check_count("max_classes", max_classes, at_least=1)
         )
@@ -131,11 +136,22 @@ class NetworkLearner(Learner):
         return self.network(x) if self._descent is None else self._descent.forward(x)
 
     def infer(self, x: Tensor) -> Tensor:
-        """The network's outputs for prediction, from the averaged weights if there are any."""
-        return (self.network if self.average is None else self.average)(self.preprocess(x))
+        """The network's outputs for prediction, from the averaged weights if there are any.
+
+        Wherever it is called, the network is in eval mode: no dropout, and no change to batch norm.
+        """
+        network = self.network if self.average is None else self.average
+        training = [module for module in network.modules() if module.training]
+        try:
+            if training:
+                network.eval()
+            return network(self.preprocess(x))
+        finally:
+            for module in training:
+                module.training = True
 
     def optimize(self, loss: Tensor) -> None:
-        """One optimiser step down `loss`."""
+        """One step down `loss`, by each optimiser."""
         if self._descent is None:
             raise UserError("optimize works only while a trainer fits the learner. Call it from learn.")
         self.watch_loss(loss)
@@ -183,7 +199,7 @@ class NetworkLearner(Learner):
         self._sample_shape, self._built_capacity = inputs.shape, self._class_capacity
         self.output_size = self._try_out(self.network).shape[1]
         if self.ema_decay:
-            self.average = MovingAverage(self.network, self.ema_decay)
+            self.average = MovingAverage(self.network, self.ema_decay, self.ema_warmup)
 
     def add_class(self, index: int) -> None:
         super().add_class(index)
@@ -289,7 +305,13 @@ class NetworkLearner(Learner):
             **super().get_extra_state(),
             "output_size": self.output_size,
             "built_for": self._built_capacity,
+            **({"ema_unbiased": True} if self.average is not None and not self.average.warmup else {}),
         }
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        super().set_extra_state(state)
+        if self.average is not None and not state.get("ema_unbiased"):
+            self.average.warmup = True  # an average goes on as it began, and version 0.1 had no other
 
     def _grow_to(self, state: Mapping[str, Any]) -> None:
         self._class_capacity = state["built_for"]  # so that `build` sees the size that it saw then

@@ -9,16 +9,19 @@ from torch import Tensor, nn
 class MovingAverage(nn.Module):
     """A copy of `network` whose weights and batch-norm statistics trail the original's."""
 
-    def __init__(self, network: nn.Module, decay: float) -> None:
+    def __init__(self, network: nn.Module, decay: float, warmup: bool = False) -> None:
         super().__init__()
         self.network = copy.deepcopy(network).requires_grad_(False)
-        self.decay = decay
+        self.decay, self.warmup = decay, warmup
 
     @torch.no_grad()
     def follow(self, network: nn.Module, updates: int) -> None:
-        """Move towards `network`; faster during the first `updates`, to let go of the random start."""
-        decay = min(self.decay, (1 + updates) / (10 + updates))
-        torch._foreach_lerp_(_floats(self.network), _floats(network), 1 - decay)
+        """Move towards `network`, after so many `updates`. Either rule lets go of the random start."""
+        if self.warmup:
+            weight = 1 - min(self.decay, (1 + updates) / (10 + updates))
+        else:
+            weight = (1 - self.decay) / (1 - self.decay**updates)
+        torch._foreach_lerp_(_floats(self.network), _floats(network), weight)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.network(x)

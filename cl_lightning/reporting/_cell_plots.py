@@ -11,10 +11,22 @@ from matplotlib.figure import Figure
 
 from cl_lightning.reporting._comparison import HISTORY, Cell, grouped, varying_keys
 from cl_lightning.reporting._names import Names
-from cl_lightning.reporting.plots import draw_confusion, draw_shares, draw_task_matrix
-from cl_lightning.reporting.tables import METRICS, spell, unit_factor, variant_names
+from cl_lightning.reporting.plots import draw_confusion, draw_shares, draw_task_matrix, mark_drifts
+from cl_lightning.reporting.tables import (
+    METRICS,
+    PREQUENTIAL,
+    decimals,
+    main_metric,
+    spell,
+    unit_factor,
+    variant_names,
+)
 
-_COST_AXES = {"train_seconds": "training time (s)", "memory_bytes": "memory (MB)"}
+_COST_AXES = {
+    "train_seconds": "training time (s)",
+    "train_flops": "training compute (GFLOP)",
+    "memory_bytes": "memory (MB)",
+}
 _LINES = ("-", "--", ":", "-.")
 _MARKERS = "os^Dv<>PXph*"
 
@@ -50,13 +62,14 @@ def comparisons(cells: Sequence[Cell], metric: str | None, palette: Palette) -> 
     """The figures that compare the cells of one scenario, each with a word for its file's name."""
     # Values are picked off a sweep's plot, and should not be picked by the test data.
     validated = all(cell.mean("validation_accuracy") is not None for cell in cells)
-    swept = sweeps(cells, metric or ("validation_accuracy" if validated else "accuracy"), palette)
+    swept = sweeps(cells, metric or ("validation_accuracy" if validated else main_metric(cells)), palette)
     yield from ((f"sweep{number}", figure) for number, figure in enumerate(swept, 1))
     variants = variant_names(cells)
     styles = dict(zip(cells, palette.styles((cell, variants[cell]) for cell in cells), strict=True))
     title = palette.names.scenario(cells[0])
     yield from _over_the_stream(styles, title)
-    yield from _against_costs(styles, metric or "accuracy", title)
+    yield from _over_time(cells, palette)
+    yield from _against_costs(styles, metric or main_metric(cells), title)
 
 
 def _over_the_stream(styles: Mapping[Cell, dict[str, Any]], title: str) -> Iterator[tuple[str, Figure]]:
@@ -67,10 +80,11 @@ def _over_the_stream(styles: Mapping[Cell, dict[str, Any]], title: str) -> Itera
     for key, scope in (("accuracy", overall), ("tracked_accuracy", f"subclass {tracked}")):
         figure, axes = _figure()
         for cell, style in styles.items():
-            histories = [run[HISTORY] for run in cell.runs.values() if len(run.get(HISTORY, ())) > 1]
+            histories = _histories(cell)
             if any(row[key] is not None for history in histories for row in history):
                 _draw_band(axes, *_on_one_axis(histories, key), style)
         if axes.lines:
+            mark_drifts(axes, _shared_drifts(styles))
             axes.set(
                 title=f"{title} (band: worst to best seed)",
                 xlabel="samples seen",
@@ -79,27 +93,73 @@ def _over_the_stream(styles: Mapping[Cell, dict[str, Any]], title: str) -> Itera
             yield key, _with_legend(figure, axes)
 
 
+def _over_time(cells: Sequence[Cell], palette: Palette) -> Iterator[tuple[str, Figure]]:
+    """The windowed prequential accuracy, in a panel for each stream, beside the no-change baseline's."""
+    online = [cell for cell in cells if cell.mean("windowed_accuracy") is not None and _histories(cell)]
+    if not (streams := grouped(online, lambda cell: cell.stream)):
+        return
+    figure = Figure(figsize=(6.4, 0.6 + 2.2 * len(streams)), dpi=120)
+    panels = figure.subplots(
+        len(streams), sharex=True, sharey=True, squeeze=False, gridspec_kw={"hspace": 0.25}
+    )
+    keys = varying_keys([Cell(stream[0].stream_settings) for stream in streams])
+    for axes, stream in zip(panels[:, 0], streams, strict=True):
+        settings, variants = stream[0].settings, variant_names(stream)
+        for cell, style in zip(
+            stream, palette.styles((cell, variants[cell]) for cell in stream), strict=True
+        ):
+            _draw_band(
+                axes, *_windowed(cell, "windowed_accuracy"), {**style, "linewidth": 1.1, "markersize": 3}
+            )
+        samples, no_change = _windowed(stream[0], "windowed_repeat_accuracy")
+        axes.plot(samples, no_change.mean(0), color="grey", linestyle=":", label="no change")
+        mark_drifts(axes, _shared_drifts(stream))
+        axes.set_title(
+            f"{palette.names.scenario(stream[0])} {spell(settings, keys)}".replace("scenario.", "")
+        )
+        axes.set_ylabel(f"accuracy on the last {settings['evaluator.sliding_window']:,} (%)")
+        _with_legend(figure, axes)
+    panels[-1, 0].set_xlabel("samples predicted (band: worst to best seed)")
+    yield "prequential", figure
+
+
+def _histories(cell: Cell) -> list[list[dict[str, Any]]]:
+    return [run[HISTORY] for run in cell.runs.values() if len(run.get(HISTORY, ())) > 1]
+
+
+def _windowed(cell: Cell, key: str) -> tuple[np.ndarray, np.ndarray]:
+    """Predictions run ahead of the samples learned by the labels' delay, until the stream ends."""
+    samples, values = _on_one_axis(_histories(cell), key)
+    return np.minimum(samples + cell.settings["scenario.label_delay"], samples[-1]), values
+
+
+def _shared_drifts(cells: Iterable[Cell]) -> Sequence[int]:
+    first, *others = (run.get("drift_points", []) for cell in cells for run in cell.runs.values())
+    return first if all(points == first for points in others) else []
+
+
 def _against_costs(
     styles: Mapping[Cell, dict[str, Any]], metric: str, title: str
 ) -> Iterator[tuple[str, Figure]]:
-    """`metric` against training time, and against memory."""
-    cells = [cell for cell in styles if all(cell.mean(key) is not None for key in (metric, *_COST_AXES))]
-    if len(cells) < 2:
+    """`metric` against training time, against compute where that was counted, and against memory."""
+    scored = [cell for cell in styles if cell.mean(metric) is not None]
+    measured = {cost: [cell for cell in scored if cell.mean(cost) is not None] for cost in _COST_AXES}
+    if not (measured := {cost: cells for cost, cells in measured.items() if len(cells) > 1}):
         return
-    figure = Figure(figsize=(6.4, 2.8), dpi=120)
-    panels = figure.subplots(1, 2, sharey=True, gridspec_kw={"wspace": 0.08})
-    for axes, (cost, label) in zip(panels, _COST_AXES.items(), strict=True):
-        costs = [unit_factor(cost) * (cell.mean(cost) or 0) for cell in cells]
+    figure = Figure(figsize=(3.2 * len(measured), 2.8), dpi=120)
+    panels = figure.subplots(1, len(measured), sharey=True, squeeze=False, gridspec_kw={"wspace": 0.08})[0]
+    for axes, (cost, cells) in zip(panels, measured.items(), strict=True):
+        label, costs = _COST_AXES[cost], [unit_factor(cost) * (cell.mean(cost) or 0) for cell in cells]
         for cell, spent in zip(cells, costs, strict=True):
             style = {**styles[cell], "linestyle": "", "markersize": 6}
-            axes.errorbar(spent, *_in_percent(cell, metric), capsize=2, **style)
+            axes.errorbar(spent, *_as_shown(cell, metric), capsize=2, **style)
         if 0 < 30 * min(costs) < max(costs):
             axes.set(xlabel=label, xscale="log")
         else:
             axes.set(xlabel=label, xlim=(0, 1.1 * max(costs) or 1))
-    panels[0].set_ylabel(_axis_name(cells, metric))
+    panels[0].set_ylabel(_axis_name(scored, metric))
     panels[0].set_title(f"{title} (bars: standard deviation over seeds)", loc="left")
-    yield "cost", _with_legend(figure, panels[1])
+    yield "cost", _with_legend(figure, panels[-1])
 
 
 def final_state(cell: Cell) -> Iterator[Figure]:
@@ -158,7 +218,7 @@ def _curves(key: str, lines: Sequence[tuple[str, Sequence[Cell]]], metric: str, 
     ticks = sorted({cell.settings[key] for _, sweep in lines for cell in sweep})
     styles = palette.styles((sweep[0], variant) for variant, sweep in lines)
     for (_, sweep), style in zip(lines, styles, strict=True):
-        points = sorted((ticks.index(cell.settings[key]), *_in_percent(cell, metric)) for cell in sweep)
+        points = sorted((ticks.index(cell.settings[key]), *_as_shown(cell, metric)) for cell in sweep)
         axes.errorbar(*np.array(points).T, capsize=3, **style)
     axes.set_xticks(range(len(ticks)), [f"{tick:g}" for tick in ticks])
     axes.set(
@@ -172,14 +232,17 @@ def _heat_map(name: str, sweep: Sequence[Cell], keys: Sequence[str], metric: str
     rows, columns = (sorted(set(values)) for values in zip(*means, strict=True))
     shares = np.array([[means.get((row, column)) for column in columns] for row in rows], float)
     figure, axes = _figure((4.6, 3.8))
-    draw_shares(axes, shares, rows, columns, limits=(np.nanmin(shares), np.nanmax(shares)), decimals=1)
+    limits = np.nanmin(shares), np.nanmax(shares)
+    draw_shares(axes, shares, rows, columns, limits, decimals(metric, limits, 1), unit_factor(metric))
     axes.set(title=f"{name}: {_axis_name(sweep, metric)}", ylabel=keys[0], xlabel=keys[1])
     return figure
 
 
 def _axis_name(sweep: Sequence[Cell], metric: str) -> str:
-    if metric == "validation_accuracy":
-        return "validation accuracy (%)"
+    if metric not in METRICS:
+        return metric
+    if metric == "validation_accuracy" or metric in PREQUENTIAL:
+        return f"{metric.replace('_', ' ')} (%)"
     return f"{sweep[0].settings.get('evaluator.split', 'test')} {METRICS[metric]} (%)"
 
 
@@ -189,8 +252,8 @@ def _on_one_axis(histories: Sequence[list[dict[str, Any]]], key: str) -> tuple[n
     return lines[0][0], 100 * np.array([np.interp(lines[0][0], *line) for line in lines])
 
 
-def _in_percent(cell: Cell, metric: str) -> tuple[float, float]:
-    return 100 * (cell.mean(metric) or 0), 100 * (cell.spread(metric) or 0)
+def _as_shown(cell: Cell, metric: str) -> tuple[float, float]:
+    return unit_factor(metric) * (cell.mean(metric) or 0), unit_factor(metric) * (cell.spread(metric) or 0)
 
 
 def _draw_band(axes: Axes, samples: np.ndarray, values: np.ndarray, style: dict[str, Any]) -> None:

@@ -3,6 +3,7 @@
 import json
 import math
 import statistics
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -16,9 +17,22 @@ Results = dict[str, Any]
 HISTORY = "history"
 """The key under which a run's results may carry the rows of its metrics.csv."""
 
-_STREAM_PREFIXES = ("scenario", "evaluator.split", "evaluator.labels", "stopped_at_step", "init_from")
+_STREAM_PREFIXES = ("scenario", "evaluator", "fingerprint", "stopped_at_step", "init_from")
 _IID_REFERENCES = ("iid_online", "iid_offline")
 _IN_ORDER = {"scenario.iid": False, "scenario.epochs": 1}
+_NEWER_KEYS = {
+    "scenario.symmetric_noise": 0.0,
+    "scenario.label_delay": 0,
+    "scenario.drop_last": False,
+    "evaluator.unknown": False,
+    "evaluator.sliding_window": 1000,
+    "evaluator.fading": 0.999,
+    "evaluator.flops": False,
+}
+"""What held in the runs of releases that had no such key."""
+
+_Marks = dict[Hashable, str]
+"""Fingerprints: under a seed that of its stream, and under their names those that hold for all seeds."""
 
 
 @dataclass(eq=False)
@@ -30,6 +44,7 @@ class Cell:
     runs: dict[int, Results] = field(default_factory=dict)
     repeats: int = 0
     """How many runs were left out because the cell already had their seed."""
+    marks: _Marks = field(default_factory=dict)
 
     @property
     def learner(self) -> str:
@@ -58,7 +73,7 @@ class Cell:
         return self.learner in _IID_REFERENCES
 
     def values(self, metric: str) -> list[float | None]:
-        return [run.get(metric) for run in self.runs.values()]
+        return [figure_of(run, metric) for run in self.runs.values()]
 
     def mean(self, metric: str) -> float | None:
         """None unless every seed has the figure."""
@@ -78,15 +93,56 @@ class Difference(NamedTuple):
     """Of the 95% interval; None for a single pair."""
 
 
+def figure_of(run: Results, metric: str) -> float | None:
+    """The number under a key of the results, or under a dotted one such as `event_counts.uncover`."""
+    group, _, name = metric.partition(".")
+    value = run.get(metric, run[group].get(name) if isinstance(run.get(group), dict) else None)
+    return value if isinstance(value, int | float) else None
+
+
 def gather(runs: Iterable[Results]) -> list[Cell]:
-    """The cells, ordered by scenario, learner and then settings. A seed counts once."""
-    cells: dict[str, Cell] = {}
+    """The cells, ordered by scenario, learner and then settings. A seed counts once.
+
+    Where runs of equal settings saw other data or were scored by other code, a setting "fingerprint" is added
+    that keeps them apart.
+    """
+    alike: dict[str, list[Cell]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: run["seed"]):
-        settings = _settings(run)
-        cell = cells.setdefault(json.dumps(settings, sort_keys=True), Cell(settings))
+        settings, marks = _settings(run), _marks(run)
+        siblings = alike[json.dumps(settings, sort_keys=True)]
+        if (cell := next((each for each in siblings if _agree(each.marks, marks)), None)) is None:
+            siblings.append(cell := Cell(settings))
+        cell.marks.update(marks)
         cell.repeats += run["seed"] in cell.runs
         cell.runs.setdefault(run["seed"], run)
-    return sorted(cells.values(), key=_order)
+    cells = [cell for siblings in alike.values() for cell in siblings]
+    for group in grouped(cells, lambda cell: cell.stream):
+        _tell_editions_apart(group)
+    return sorted(cells, key=_order)
+
+
+def _marks(run: Results) -> _Marks:
+    return {
+        run["seed"] if key == "stream" else key: mark for key, mark in run.get("fingerprints", {}).items()
+    }
+
+
+def _agree(some: _Marks, others: _Marks) -> bool:
+    return all(others.get(key, mark) == mark for key, mark in some.items())
+
+
+def _tell_editions_apart(cells: Sequence[Cell]) -> None:
+    """For cells whose settings promise one stream."""
+    editions: list[tuple[_Marks, list[Cell]]] = []
+    for cell in cells:
+        if (edition := next((each for each in editions if _agree(each[0], cell.marks)), None)) is None:
+            editions.append(edition := ({}, []))
+        edition[0].update(cell.marks)
+        edition[1].append(cell)
+    for marks, members in editions if len(editions) > 1 else ():
+        name = f"{zlib.crc32(' '.join(sorted(marks.values())).encode()):08x}"
+        for cell in members:
+            cell.settings["fingerprint"] = name
 
 
 def grouped(cells: Iterable[Cell], key: Callable[[Cell], Hashable]) -> list[list[Cell]]:
@@ -117,7 +173,8 @@ def paired_difference(cell: Cell, baseline: Cell, metric: str) -> Difference | N
     """`cell` less `baseline` over the seeds that both have, with Student's t interval."""
     from scipy.stats import t
 
-    pairs = [(run.get(metric), baseline.runs.get(seed, {}).get(metric)) for seed, run in cell.runs.items()]
+    shared = [seed for seed in cell.runs if seed in baseline.runs]
+    pairs = [(figure_of(cell.runs[seed], metric), figure_of(baseline.runs[seed], metric)) for seed in shared]
     gaps = [ours - theirs for ours, theirs in pairs if ours is not None and theirs is not None]
     if len(gaps) < 2:
         return Difference(1, gaps[0], None) if gaps else None
@@ -125,10 +182,10 @@ def paired_difference(cell: Cell, baseline: Cell, metric: str) -> Difference | N
     return Difference(len(gaps), statistics.fmean(gaps), float(t.ppf(0.975, len(gaps) - 1)) * error)
 
 
-def baselines(cells: Sequence[Cell], learner: str | None) -> dict[Cell, Cell]:
+def baselines(cells: Sequence[Cell], learner: str | None, metric: str = "accuracy") -> dict[Cell, Cell]:
     """What each cell is compared with: the most similar cell of `learner` on the same stream.
 
-    Among equally similar ones it is the most accurate, so that a tie flatters nobody. By default
+    Among equally similar ones it is the highest in `metric`, so that a tie flatters nobody. By default
     `learner` is cope, or the stream's first learner. Its own cells are compared with the first of them.
     """
     chosen = {}
@@ -138,7 +195,7 @@ def baselines(cells: Sequence[Cell], learner: str | None) -> dict[Cell, Cell]:
         candidates = [cell for cell in group if cell.learner == name]
         for cell in group if candidates else ():
             distances = [
-                (len(varying_keys([cell, other])), -(other.mean("accuracy") or 0)) for other in candidates
+                (len(varying_keys([cell, other])), -(other.mean(metric) or 0)) for other in candidates
             ]
             nearest = candidates[0 if cell.learner == name else distances.index(min(distances))]
             if nearest is not cell:
@@ -150,6 +207,7 @@ def _settings(run: Results) -> dict[str, Any]:
     settings = {key: value for key, value in flatten(run["settings"]).items() if not key.endswith("._name_")}
     settings.pop("trainer.max_steps", None)  # what counts is where the run stopped
     return {
+        **_NEWER_KEYS,
         **settings,
         "trainer.precision": run.get("precision"),  # as Lightning spells it: 32 is 32-true
         "learner": run["learner"],

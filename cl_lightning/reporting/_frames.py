@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from cl_lightning.reporting._comparison import Cell, baselines, paired_difference
+from cl_lightning.reporting._comparison import Cell, baselines, figure_of, paired_difference
 from cl_lightning.reporting._published import published
-from cl_lightning.reporting.tables import COSTS, METRICS, cell_names, protocol, variant_names
+from cl_lightning.reporting.tables import COSTS, METRICS, cell_names, main_metric, protocol, variant_names
 
 Presets = Callable[[str, str], Mapping[str, Any]]
 """Gives, for a learner and a scenario, the values beside which a published figure may stand."""
@@ -34,7 +34,7 @@ def results_frame(cells: Sequence[Cell], metrics: Sequence[str], preset_of: Pres
 def differences_frame(cells: Sequence[Cell], metric: str, baseline: str | None) -> pd.DataFrame:
     """Each cell against its baseline, seed by seed. Empty if no two cells share a stream and a seed."""
     names, rows = cell_names(cells), []
-    for cell, other in baselines(cells, baseline).items():
+    for cell, other in baselines(cells, baseline, main_metric(cells)).items():
         if gap := paired_difference(cell, other, metric):
             width = float("nan") if gap.half_width is None else gap.half_width
             ends = gap.mean - width, gap.mean + width
@@ -44,17 +44,29 @@ def differences_frame(cells: Sequence[Cell], metric: str, baseline: str | None) 
     )
 
 
-def runs_frame(cells: Sequence[Cell]) -> pd.DataFrame:
+def runs_frame(cells: Sequence[Cell], metrics: Sequence[str]) -> pd.DataFrame:
     variants = variant_names(cells)
     return pd.DataFrame(
         {
             **{"scenario": cell.scenario, "learner": cell.learner, "settings": variants[cell], "seed": seed},
-            **_numbers({metric: run.get(metric) for metric in (*METRICS, *COSTS)}),
+            **_numbers({metric: figure_of(run, metric) for metric in (*METRICS, *COSTS, *metrics)}),
             "path": run.get("path"),
         }
         for cell in cells
         for seed, run in cell.runs.items()
     )
+
+
+def ranks_frame(means: pd.DataFrame, lower_is_better: bool) -> pd.DataFrame:
+    """From `[learner, stream]`: the mean rank and the first places of the learners that met every stream."""
+    complete = means.dropna(axis=1, how="all").dropna()
+    ranks = (complete if min(complete.shape) > 1 else complete[:0]).rank(ascending=lower_is_better)
+    columns = {
+        "streams": ranks.count(axis=1),
+        "mean_rank": ranks.mean(axis=1),
+        "best": ranks.eq(ranks.min()).sum(axis=1),
+    }
+    return pd.DataFrame(columns).sort_values("mean_rank", kind="stable").reset_index()
 
 
 def over_seeds(cell: Cell, metrics: Sequence[str]) -> dict[str, float]:

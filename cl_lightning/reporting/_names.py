@@ -25,6 +25,7 @@ _LEARNERS = {
     "icarl": "iCaRL",
     "iid_offline": "iid offline",
     "iid_online": "iid online",
+    "ledger": "Ledger",
     "lwf": "LwF",
     "mir": "MIR",
     "reservoir": "ER (reservoir)",
@@ -51,7 +52,10 @@ class Names:
     def learner(self, cell: Cell) -> str:
         # `learner=derpp learner._target_=mine.Variant` is not DER++.
         is_ours = cell.settings.get("learner._target_", "").startswith("cl_lightning.")
-        return self._chosen.get(cell.learner) or (is_ours and _LEARNERS.get(cell.learner)) or cell.learner
+        name = _LEARNERS.get(cell.learner)
+        if cell.learner == "river" and isinstance(model := cell.settings.get("learner.model"), str):
+            name = f"River {model.rpartition('.')[2].removesuffix('Classifier')}"
+        return self._chosen.get(cell.learner) or (is_ours and name) or cell.learner
 
     def scenario(self, cell: Cell) -> str:
         family, _, source = cell.scenario.partition("_")

@@ -10,13 +10,25 @@ from cl_lightning.reporting._formats import latex_text
 from cl_lightning.reporting._frames import over_seeds
 from cl_lightning.reporting._names import Names
 from cl_lightning.reporting._printing import plus_minus
-from cl_lightning.reporting.tables import COSTS, METRICS, spell, unit_factor
+from cl_lightning.reporting.tables import (
+    COSTS,
+    METRICS,
+    decimals,
+    scored_on,
+    spell,
+    unit_factor,
+    with_direction,
+)
 
-_LOWER_IS_BETTER = ("forgetting", "windowed_forgetting")
-_COST_HEADINGS = {"train_seconds": ("Time", "(s)"), "memory_bytes": ("Memory", "(MB)")}
+_COST_HEADINGS = {
+    "train_seconds": ("Time", "(s)"),
+    "memory_bytes": ("Memory", "(MB)"),
+    "train_flops": ("Compute", "(GFLOP)"),
+}
 _COST_MEANINGS = {
     "train_seconds": "Time is that of training, without evaluation.",
     "memory_bytes": "Memory is what the learner holds at the end: weights and stored samples.",
+    "train_flops": "Compute is that of the matrix products and convolutions in training.",
 }
 _PLACES = 1
 
@@ -25,18 +37,23 @@ class PaperTable:
     """A block of columns for each stream, so that only learners that saw the same data are ranked."""
 
     def __init__(self, cells: Sequence[Cell], metrics: Sequence[str], names: Names) -> None:
-        self._cells, self._metrics = cells, metrics
+        self._lower_is_better = dict(map(with_direction, metrics))
+        self._cells, self._metrics = cells, list(self._lower_is_better)
         rows, blocks = _row_names(cells, names), _block_names(cells, names)
         self._references = {rows[cell] for cell in cells if cell.is_reference}
         figures: dict[str, dict[tuple[str, str], float]] = {}
         for cell in sorted(cells, key=lambda cell: (cell.is_reference, cell.learner)):
-            own = {**over_seeds(cell, metrics), "seeds": len(cell.runs)}
+            own = {**over_seeds(cell, self._metrics), "seeds": len(cell.runs)}
             figures.setdefault(rows[cell], {}).update({(blocks[cell], key): own[key] for key in own})
         self.frame = pd.DataFrame(
             list(figures.values()),
             pd.Index(figures, name="learner"),
             pd.MultiIndex.from_product([list(dict.fromkeys(blocks.values())), own], names=["scenario", None]),
         )
+
+    def rivals(self, metric: str) -> pd.DataFrame:
+        """The means as `[learner, stream]`, without the iid references."""
+        return self.frame.xs(metric, axis=1, level=1).drop(index=list(self._references))
 
     def latex(self) -> str:
         """A whole `table` environment, shrunk to the line if it is wider."""
@@ -77,12 +94,13 @@ class PaperTable:
         means, spreads = (unit_factor(metric) * figures[key] for key in (metric, f"{metric}_std"))
         if metric in COSTS:
             return [_cost(mean) for mean in means]
-        shown = means.map(lambda mean: round(mean, _PLACES))  # what looks tied is tied
+        places = decimals(metric, means, _PLACES)
+        shown = means.map(lambda mean: round(mean, places))  # what looks tied is tied
         rivals = shown[~shown.index.isin(self._references)].dropna()
-        best = rivals[rivals == (rivals.min() if metric in _LOWER_IS_BETTER else rivals.max())]
+        best = rivals[rivals == (rivals.min() if self._lower_is_better[metric] else rivals.max())]
         texts = []
         for row, mean in means.items():
-            text = plus_minus(mean, spreads[row], _PLACES).replace("-", "$-$").replace(" ± ", r"\,$\pm$\,")
+            text = plus_minus(mean, spreads[row], places).replace("-", "$-$").replace(" ± ", r"\,$\pm$\,")
             text = rf"\textbf{{{text}}}" if row in best and len(rivals) > 1 else text
             count = f" ({figures['seeds'][row]:.0f})" if len(self._seed_counts()) > 1 else ""
             texts.append("--" if isnan(mean) else text + count)
@@ -91,6 +109,8 @@ class PaperTable:
     def _heading(self, metric: str) -> tuple[str, str]:
         if metric in COSTS:
             return _COST_HEADINGS[metric]
+        if metric not in METRICS:
+            return latex_text(metric), ""
         return METRICS[metric][0].upper() + METRICS[metric][1:], r"(\%)"
 
     def _seed_counts(self) -> set[int]:
@@ -98,13 +118,13 @@ class PaperTable:
 
     def _caption(self) -> Iterator[str]:
         runs = [run for cell in self._cells for run in cell.runs.values()]
-        data = " and ".join(sorted({latex_text(run["split"]) for run in runs}))
+        data = " and ".join(sorted({latex_text(scored_on(run)) for run in runs}))
         count, *others = self._seed_counts()
         if others:
             seeds = r"mean $\pm$ standard deviation over the number of seeds in brackets"
         else:
             seeds = "one seed" if count == 1 else rf"mean $\pm$ standard deviation over {count} seeds"
-        yield f"Results on {data} data: {seeds}."
+        yield f"Results on {data}: {seeds}."
         if not set(self._metrics) <= COSTS.keys():
             aside = ", leaving aside the iid references" if self._references else ""
             yield f"The best mean of a column is in bold{aside}."

@@ -10,15 +10,23 @@ from typing import Any
 
 import pandas as pd
 
-from cl_lightning.errors import check_choice
-from cl_lightning.reporting._comparison import Results, baselines, gather, grouped, paired_difference
+from cl_lightning._arguments import flatten
+from cl_lightning.errors import UserError, check_choice, suggestion
+from cl_lightning.reporting._comparison import Cell, Results, baselines, gather, grouped, paired_difference
 from cl_lightning.reporting._formats import Rows, latex_table, markdown_table
-from cl_lightning.reporting._frames import Presets, differences_frame, results_frame, runs_frame
+from cl_lightning.reporting._frames import Presets, differences_frame, ranks_frame, results_frame, runs_frame
 from cl_lightning.reporting._names import Names
 from cl_lightning.reporting._paper import PaperTable
-from cl_lightning.reporting._printing import differences_rows, results_rows
+from cl_lightning.reporting._printing import differences_rows, ranks_rows, results_rows
 from cl_lightning.reporting.pages import Picture, render_page
-from cl_lightning.reporting.tables import COSTS, METRICS, cell_names, usual_metrics
+from cl_lightning.reporting.tables import (
+    COSTS,
+    METRICS,
+    cell_names,
+    main_metric,
+    usual_metrics,
+    with_direction,
+)
 from cl_lightning.reporting.text import aligned, csv_text
 from cl_lightning.runtime.files import atomic_file, write_text
 
@@ -27,7 +35,6 @@ _SECTIONS: dict[str, Callable[[str, Rows], str]] = {
     "markdown": lambda title, rows: f"## {title}\n\n{markdown_table(rows)}\n",
     "latex": lambda title, rows: f"% {title}\n{latex_table(rows)}\n",
 }
-_USUAL_COSTS = ("train_seconds", "memory_bytes")
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
@@ -42,6 +49,8 @@ class Report:
         differences: Each setting less its baseline, paired by seed, with the `low` and `high` ends of the
             95% interval.
         table: The table for a paper: a row for each learner, and columns (scenario, metric).
+        ranks: With several streams, the `mean_rank` of each learner that ran on all, and on how many it is
+            `best`. Ties share their ranks.
         runs: A row for each run, with every metric and the run's path.
         notes: Sentences on the runs that were left out or could not be compared.
     """
@@ -55,19 +64,24 @@ class Report:
         preset_of: Presets,
         notes: Sequence[str],
     ) -> None:
-        asked = [check_choice("A metric", metric, [*METRICS, *COSTS]) for metric in dict.fromkeys(metrics)]
         self._cells = cells = gather(runs)
+        asked = dict(map(with_direction, metrics))
+        _check_metrics(asked, cells)
         if baseline is not None:
             check_choice("The baseline", baseline, sorted({cell.learner for cell in cells}))
         self._names = Names(cells, names)
-        self._share = next((metric for metric in asked if metric in METRICS), None)
-        self._compared = self._share or "accuracy"
-        self._metrics = asked or [*usual_metrics(cells), *_USUAL_COSTS]
-        self._paper = PaperTable(cells, asked or ["accuracy", *_USUAL_COSTS], self._names)
+        self._share = next((metric for metric in asked if metric not in COSTS), None)
+        self._compared = compared = self._share or main_metric(cells)
+        counted = any(cell.mean("train_flops") for cell in cells)
+        costs = ["train_seconds", *["train_flops"] * counted, "memory_bytes"]
+        self._metrics = list(asked) or [*usual_metrics(cells), *costs]
+        self._paper = PaperTable(cells, metrics or [compared, *costs], self._names)
         self.results: pd.DataFrame = results_frame(cells, self._metrics, preset_of)
-        self.differences: pd.DataFrame = differences_frame(cells, self._compared, baseline)
+        self.differences: pd.DataFrame = differences_frame(cells, compared, baseline)
         self.table: pd.DataFrame = self._paper.frame
-        self.runs: pd.DataFrame = runs_frame(cells)
+        means = PaperTable(cells, [compared], self._names).rivals(compared)
+        self.ranks: pd.DataFrame = ranks_frame(means, asked.get(compared, False))
+        self.runs: pd.DataFrame = runs_frame(cells, self._metrics)
         self.notes: list[str] = [*notes, *self._remarks(baseline)]
 
     def render(self, format: str = "text") -> str:
@@ -108,6 +122,7 @@ class Report:
         tables = {
             "Mean ± standard deviation over seeds": results_rows(self.results, self._metrics),
             "Differences, paired by seed": differences_rows(self.differences, self._compared),
+            "Mean ranks over the streams": ranks_rows(self.ranks),
         }
         return {title: rows for title, rows in tables.items() if rows}
 
@@ -134,17 +149,42 @@ class Report:
         cells = self._cells
         if repeats := sum(cell.repeats for cell in cells):
             yield f"Left out, as they repeat another run's settings and seed: {repeats}. The first counts."
-        pairs = baselines(cells, baseline).items()
+        if edited := dict.fromkeys(cell.scenario for cell in cells if "fingerprint" in cell.settings):
+            yield (
+                "Kept apart by their fingerprints, as the data, the scenario's code or the evaluator's "
+                f"changed between the runs: {', '.join(edited)}."
+            )
+        if len({bool(cell.marks) for cell in cells}) > 1:
+            yield "Some runs are too old to have fingerprints, and are matched by their settings alone."
+        if lacking := [cell for cell in cells if cell.mean(self._compared) is None]:
+            yield f"Not compared, as they have no {self._compared}: {_listed(lacking)}."
+        pairs = baselines(cells, baseline, main_metric(cells)).items()
         compared = {cell for pair in pairs if paired_difference(*pair, self._compared) for cell in pair}
-        alone = dict.fromkeys(
-            f"{cell.learner} on {cell.scenario}"
+        alone = [
+            cell
             for group in grouped(cells, lambda cell: cell.scenario)
             if len({cell.learner for cell in group}) > 1
             for cell in group
-            if cell not in compared
-        )
+            if cell not in compared and cell not in lacking
+        ]
         if alone:
-            yield f"Not compared, as no baseline has the same stream and seed: {', '.join(alone)}."
+            yield f"Not compared, as no baseline has the same stream, scoring and seed: {_listed(alone)}."
+
+
+def _listed(cells: Iterable[Cell]) -> str:
+    return ", ".join(dict.fromkeys(f"{cell.learner} on {cell.scenario}" for cell in cells))
+
+
+def _check_metrics(metrics: Iterable[str], cells: Sequence[Cell]) -> None:
+    found = (flatten(run) for cell in cells for run in cell.runs.values())
+    numbers = {
+        key for run in found for key in run if isinstance(run[key], int | float) and key.count(".") < 2
+    }
+    for metric in metrics:
+        if metric not in (known := {*METRICS, *COSTS, *numbers}):
+            raise UserError(
+                f"No run has a number under {metric!r}.{suggestion(metric, known)} See results.json."
+            )
 
 
 def sweep_table(runs: Iterable[Results]) -> str:

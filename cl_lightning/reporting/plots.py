@@ -24,6 +24,7 @@ _STYLE: Any = {
 }
 _MAX_NAMED = 20
 _MAX_ANNOTATED = 12
+_MAX_DRIFTS = 30
 
 
 @contextmanager
@@ -45,9 +46,12 @@ def figure_file(path: Path, size: tuple[float, float] = (6.4, 4.0)) -> Iterator[
 
 
 def write_plots(folder: Path, results: dict[str, Any], history: list[dict[str, Any]]) -> None:
+    title = f"{results['learner']} on {results['scenario']}"
+    if results["windowed_accuracy"] is not None:
+        with figure_file(folder / "prequential.png") as figure:
+            draw_prequential(figure.subplots(), history, results["drift_points"]).set_title(title)
     if results["accuracy"] is None:
         return
-    title = f"{results['learner']} on {results['scenario']}"
     with figure_file(folder / "accuracy.png") as figure:
         draw_history(figure.subplots(), history, results["tracked_subclass"]).set_title(title)
     if len(matrix := results["task_matrix"]) > 1:
@@ -78,6 +82,28 @@ def draw_history(axes: Axes, history: list[dict[str, Any]], tracked: str | None)
     axes.set(xlabel="samples seen", ylabel="accuracy (%)", ylim=(-2, 102))
     axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     return axes
+
+
+def draw_prequential(axes: Axes, history: list[dict[str, Any]], drifts: Sequence[int]) -> Axes:
+    lines: dict[str, dict[str, Any]] = {
+        "windowed_accuracy": {"label": "in the window"},
+        "prequential_accuracy": {"label": "so far", "color": "black"},
+        "windowed_repeat_accuracy": {"label": "no change, in the window", "color": "grey", "linestyle": ":"},
+    }
+    samples = [row["samples"] for row in history]
+    for key, style in lines.items():
+        axes.plot(samples, 100 * np.array([row[key] for row in history], float), **style)
+    mark_drifts(axes, drifts)
+    axes.set(xlabel="samples learned", ylabel="prequential accuracy (%)")
+    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    return axes
+
+
+def mark_drifts(axes: Axes, points: Sequence[int]) -> None:
+    """Upright lines at those points that lie within the plot, unless there are too many to tell apart."""
+    visible = [point for point in points if point < axes.get_xlim()[1]]
+    for number, point in enumerate(visible if len(visible) <= _MAX_DRIFTS else ()):
+        axes.axvline(point, color="0.6", linewidth=0.8, zorder=0, label=None if number else "drift")
 
 
 def draw_task_matrix(axes: Axes, matrix: Any, tasks_per_block: int = 1) -> Axes:
@@ -111,8 +137,9 @@ def draw_shares(
     columns: Sequence[Any],
     limits: tuple[float, float] = (0, 1),
     decimals: int = 0,
+    factor: float = 100,
 ) -> Axes:
-    """A heat map of values from 0 to 1, shown in percent. `limits` are the palest and the darkest."""
+    """A heat map whose values are shown times `factor`. `limits` are the palest and the darkest."""
     values, (low, high) = np.array(shares, float), limits
     axes.imshow(values, vmin=low, vmax=max(high, low + 1e-6), cmap="Blues", aspect="auto")
     if max(values.shape) <= _MAX_NAMED:
@@ -122,5 +149,5 @@ def draw_shares(
     for (row, column), value in np.ndenumerate(values) if max(values.shape) <= _MAX_ANNOTATED else ():
         if not np.isnan(value):
             colour = "white" if value > low + 0.6 * (high - low) else "black"
-            axes.text(column, row, f"{100 * value:.{decimals}f}", ha="center", va="center", color=colour)
+            axes.text(column, row, f"{factor * value:.{decimals}f}", ha="center", va="center", color=colour)
     return axes

@@ -85,9 +85,17 @@ def _below_constant(results: dict[str, Any]) -> list[str]:
 
 
 def _rows(results: dict[str, Any]) -> list[tuple[str, str]]:
-    rows = [(f"{results['split']} accuracy", accuracy_of(results))]
+    online = _prequential_rows(results)
+    rows = (
+        []
+        if online and results["accuracy"] is None
+        else [(f"{results['split']} accuracy", accuracy_of(results))]
+    )
     if results["constant_accuracy"] != 1:
         rows += _figure_rows(results)
+    rows += online
+    if results.get("train_flops"):
+        rows.append(("training compute", f"{results['train_flops'] / 1e9:,.2f} GFLOP"))
     events = dict(results.get("event_counts", {}))
     if (revisions := events.pop("uncover", 0)) and "changes" not in results:
         rows.append(("revisions followed", f"{revisions:,}, by relabelling or unlearning what was stored"))
@@ -96,9 +104,20 @@ def _rows(results: dict[str, Any]) -> list[tuple[str, str]]:
     return [*rows, ("size of the learner", f"{byte_size(results['memory_bytes'])}, with any stored samples")]
 
 
+def _prequential_rows(results: dict[str, Any]) -> list[tuple[str, str]]:
+    if results.get("prequential_accuracy") is None:
+        return []
+    baseline = "repeat_last_label_accuracy", "repeating the last label"
+    rows = [("prequential accuracy", _against(results, "prequential_accuracy", *baseline))]
+    kappas = {"kappa": "kappa", "kappa_temporal": "temporal kappa"}
+    return rows + [
+        (name, percent(results[key])) for key, name in kappas.items() if results.get(key) is not None
+    ]
+
+
 def _figure_rows(results: dict[str, Any]) -> list[tuple[str, str]]:
     rows = []
-    if not results["finished"]:
+    if not results["finished"] and results["accuracy"] is not None:
         rows.append(("on the classes seen", percent(results["seen_accuracy"])))
     if results["tracked_subclass"] is not None:
         rows.append((f"tracked subclass {results['tracked_subclass']}", percent(results["tracked_accuracy"])))
@@ -111,9 +130,6 @@ def _figure_rows(results: dict[str, Any]) -> list[tuple[str, str]]:
         f"{label!r} by {100 * fall:.1f}" for label, fall in falls[:_MAX_FORGOTTEN] if (fall or 0) > 0
     ]:
         rows.append(("forgotten most", f"{', '.join(worst)} points"))
-    if results.get("prequential_accuracy") is not None:
-        baseline = "repeat_last_label_accuracy", "repeating the last label"
-        rows.append(("prequential accuracy", _against(results, "prequential_accuracy", *baseline)))
     if results["accuracy"] is not None and 1 < len(results["task_accuracy"]) <= _MAX_LISTED:
         by_task = ("n/a" if value is None else f"{100 * value:.1f}" for value in results["task_accuracy"])
         rows.append(("by task (%)", "  ".join(by_task)))

@@ -1,6 +1,9 @@
 """One run, from a resolved config to a finished run folder."""
 
+import hashlib
+import json
 import logging
+import math
 import os
 import shlex
 import signal
@@ -20,10 +23,12 @@ from cl_lightning._arguments import plain_arguments
 from cl_lightning.config import _build
 from cl_lightning.config._earlier_run import check_same_run
 from cl_lightning.config._resolve import NOT_SAVED, Config, names_of, only_edits_labels, settings_of
+from cl_lightning.config._trust import check_no_pickle
 from cl_lightning.errors import UserError, check_count
 from cl_lightning.evaluation import Evaluator
 from cl_lightning.reporting import RunFolder
 from cl_lightning.reporting.plots import write_plots
+from cl_lightning.reporting.tuning import Objective
 from cl_lightning.reporting.wraps import WrapPictures
 from cl_lightning.runs import _carry_on
 from cl_lightning.runs._own_code import fingerprint
@@ -36,7 +41,7 @@ from cl_lightning.runtime.hardware import describe_hardware, describe_versions
 from cl_lightning.runtime.launch import folder_name, requeue, was_restarted
 from cl_lightning.runtime.ranks import check_ranks_agree
 from cl_lightning.runtime.threads import choose_threads
-from cl_lightning.scenarios import FolderScenario
+from cl_lightning.scenarios import FolderScenario, TableScenario
 
 _NOT_SETTINGS = ("seed", "compile")
 _HISTORY_TIME_SHARE = 0.02
@@ -69,6 +74,8 @@ def run_alone(config: Config) -> tuple[RunFolder, bool]:
             )
         check_same_run(config, run)
     else:
+        if config.get("objective") and not config["best_of"]:
+            raise UserError("objective is what the jobs of a sweep return. Add -m, or leave it out.")
         run = RunFolder(config["output_dir"] or _new_folder(config))
         if was_restarted() and run.is_run:
             check_same_run(config, run)
@@ -84,7 +91,9 @@ def run_alone(config: Config) -> tuple[RunFolder, bool]:
 
 @quiet_lightning()
 def run_in(run: RunFolder, config: Config, may_continue: bool) -> dict[str, Any]:
-    """Train into `run`, from its checkpoint if `may_continue`. Only the first rank gets all the results."""
+    """Train into `run`, from its checkpoint if `may_continue`. Other ranks than the first get a "score"."""
+    if may_continue and run.checkpoint.exists() and not config.get("trust"):
+        check_no_pickle(run, config)
     config = _for_folder(config)
     job = Job(run, config)
     leads = job.trainer.is_global_zero
@@ -97,7 +106,7 @@ def run_in(run: RunFolder, config: Config, may_continue: bool) -> dict[str, Any]
             if not must_launch_ranks(job.trainer):
                 return job.train()
             launch_ranks(run, config, job.trainer)
-            return run.read_results() if leads else {"validation_accuracy": None}
+            return run.read_results() if leads else {"score": None}
         except Interrupted as stop:
             if leads:
                 vars(stop)["advice"] = _arrange_to_continue(run, stop)
@@ -118,8 +127,11 @@ class Job:
     def __init__(self, run: RunFolder, config: Config) -> None:
         self.run, self.config = run, config
         check_count("seed", config["seed"])
-        self.evaluator = _build.build_evaluator(config)
         self.scenario = _build.build_scenario(config)
+        if config["evaluator"].get("prequential") is None:
+            config["evaluator"]["prequential"] = self.scenario.prequential
+        self.evaluator = _build.build_evaluator(config)
+        self.evaluator.check(self.scenario)
         if config["init_from"] and not run.checkpoint.exists():
             self.learner = _carry_on.Inheritance(config).learner
         else:
@@ -169,7 +181,9 @@ class Job:
             write_plots(run.plots, results, self.evaluator.history)
             run.write_results(results)  # last, as it marks the run as complete
         trainer.strategy.barrier()  # so that no node begins a sweep's next job early
-        return results if trainer.is_global_zero else {"validation_accuracy": results["validation_accuracy"]}
+        if trainer.is_global_zero:
+            return results
+        return {"score": Objective.of(results["objective"], self.config).value(results)}
 
     def _choose_threads(self, learner: Any) -> int:
         trainer = self.trainer
@@ -195,20 +209,35 @@ class Job:
         settings["learner"] |= {
             key: value for key, value in defaults.items() if key not in settings["learner"]
         }
-        own_code = fingerprint(type(learner), type(self.scenario))
+        own_code = fingerprint(type(learner), type(self.scenario), type(self.evaluator))
         return {
             **names_of(self.config),
-            **figures,
+            **{key: _as_json(value) for key, value in figures.items()},
             "train_seconds": seconds,
             "train_cpu_seconds": cpu_seconds,
             "event_counts": dict(
                 Counter(event["event"] for event in learner.events if event["step"] > first_step)
             ),
+            "objective": self.config.get("objective"),
+            "fingerprints": self._fingerprints(settings["evaluator"]),
             "settings": settings,
             "precision": trainer.precision,
             "hardware": {**describe_hardware(trainer.strategy.root_device), "ranks": trainer.world_size},
             "versions": describe_versions() | ({"own_code": own_code} if own_code else {}),
         }
+
+    def _fingerprints(self, evaluator: Config) -> dict[str, str]:
+        marks = self.scenario.curriculum.fingerprints()
+        if not isinstance(self.scenario, FolderScenario | TableScenario):
+            del marks["source"]  # only that of files is sure to be the same for every seed
+        scoring = json.dumps([evaluator, fingerprint(type(self.evaluator))], sort_keys=True)
+        return {**marks, "scoring": hashlib.sha256(scoring.encode()).hexdigest()[:12]}
+
+
+def _as_json(figure: Any) -> Any:
+    """A metric of the user's own may be a tensor or a NumPy scalar, and NaN where it is undefined."""
+    figure = figure.tolist() if hasattr(figure, "tolist") else figure
+    return None if isinstance(figure, float) and not math.isfinite(figure) else figure
 
 
 class _RunCheckpointer(Checkpointer):

@@ -7,10 +7,11 @@ import textwrap
 from contextlib import suppress
 
 from cl_lightning._arguments import is_our_module
+from cl_lightning.evaluation import Evaluator
 from cl_lightning.learners import Learner
 from cl_lightning.scenarios import Scenario
 
-_INHERITED = {*Learner.__mro__, *Scenario.__mro__}
+_INHERITED = {*Learner.__mro__, *Scenario.__mro__, *Evaluator.__mro__}
 
 
 def fingerprint(*classes: type) -> str | None:

@@ -27,9 +27,9 @@ def report(
 
     Args:
         runs: A `Run`, a run folder or any folder above runs; or several of these.
-        metrics: The keys of `results.json` to show: shares such as "accuracy" and "forgetting",
-            "train_seconds" and "memory_bytes". The first share is the one compared. By default the usual
-            shares, the time and the memory.
+        metrics: The numbers in `results.json` to show, such as "accuracy", "train_flops",
+            "event_counts.uncover" or your own. The first that is no cost is compared and ranked; write
+            "KEY:min" for one of your own where lower is better. By default the usual shares and the costs.
         baseline: The learner that differences are taken from; by default cope, or else the first.
         names: What the paper's table and the figures call learners and scenarios, such as {"mine": "Ours"}.
     """

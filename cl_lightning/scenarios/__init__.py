@@ -5,17 +5,20 @@ from cl_lightning.scenarios.builtin import CustomScenario, ImbalancedScenario, S
 from cl_lightning.scenarios.folder import FolderScenario
 from cl_lightning.scenarios.permuted import PermutedScenario
 from cl_lightning.scenarios.split_dataset import SplitDatasetScenario
+from cl_lightning.scenarios.streams import GeneratedScenario, StreamScenario
 from cl_lightning.scenarios.table import TableScenario
 from cl_lightning.scenarios.task import Task, TaskPlan
 
 __all__ = [
     "CustomScenario",
     "FolderScenario",
+    "GeneratedScenario",
     "ImbalancedScenario",
     "PermutedScenario",
     "Scenario",
     "SplitDatasetScenario",
     "SplitScenario",
+    "StreamScenario",
     "TableScenario",
     "Task",
     "TaskPlan",

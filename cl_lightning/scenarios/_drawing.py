@@ -48,8 +48,6 @@ def ramp_targets(new: np.ndarray, old: np.ndarray, length: int, generator: Gener
 
 def flip_targets(targets: np.ndarray, choices: np.ndarray, share: float, generator: Generator) -> np.ndarray:
     """Give `share` of the samples another of the sorted `choices`, uniformly."""
-    if len(choices) < 2:
-        return targets
     flipped = generator.permutation(len(targets))[: round(share * len(targets))]
     steps = generator.integers(1, len(choices), len(flipped))
     noisy = targets.copy()
@@ -61,6 +59,29 @@ def blurred_order(sizes: list[int], blur: float, generator: Generator) -> np.nda
     """An order of the whole stream in which each sample has drifted by a normal `blur` of a task."""
     times = np.concatenate([task + np.arange(size) / size for task, size in enumerate(sizes)])
     return np.argsort(times + generator.normal(0, blur, len(times)), kind="stable")
+
+
+def deal_si_blurry(
+    classes: int, tasks: int, disjoint_share: float, generator: Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's task, and whether it is blurry. Tasks get random numbers of each kind, but never none."""
+    order, disjoint = generator.permutation(classes), round(disjoint_share * classes)
+    task_of = np.empty(classes, np.int64)
+    for kind in np.split(order, [disjoint]):
+        cuts = np.sort(generator.integers(len(kind) + 1, size=tasks - 1))
+        task_of[kind] = cuts.searchsorted(np.arange(len(kind)), side="right")
+    for empty in np.setdiff1d(np.arange(tasks), task_of):
+        task_of[generator.choice(np.flatnonzero(task_of == np.bincount(task_of).argmax()))] = empty
+    return task_of, np.isin(np.arange(classes), order[disjoint:])
+
+
+def leak_samples(task_of: np.ndarray, blurry: np.ndarray, share: float, generator: Generator) -> np.ndarray:
+    """Each sample's task, once `share` of the `blurry` ones have each gone to a random other task."""
+    tasks, candidates = task_of.max() + 1, np.flatnonzero(blurry)
+    moved = generator.choice(candidates, round(share * len(candidates)), replace=False)
+    leaked = task_of.copy()
+    leaked[moved] = (task_of[moved] + generator.integers(1, tasks, len(moved))) % tasks
+    return leaked
 
 
 def rotate(images: Tensor, degrees: Tensor) -> Tensor:

@@ -21,9 +21,16 @@ class SampleIterable:
     """Reads the user's iterable in batches, and keeps track of those that were learned."""
 
     def __init__(
-        self, samples: Iterable[Any], test: Sequence[Any] | None, text_model: Any, seed: int
+        self,
+        samples: Iterable[Any],
+        test: Sequence[Any] | None,
+        text_model: Any,
+        seed: int,
+        batch_size: int,
+        drop_last: bool,
     ) -> None:
         self._samples, self._test, self._seed = samples, test, seed
+        self._batch_size, self._smallest_batch = batch_size, batch_size if drop_last else 1
         self._one_shot = isinstance(samples, Iterator)
         self._check, self._texts = SampleChecker(), Texts(text_model)
         self.labels_used: set[Label] = set()
@@ -40,12 +47,15 @@ class SampleIterable:
         test_samples = Samples(test, np.array([subclass_of[label] for label in tested])) if tested else None
         return Source(first, test_samples, list(map(str, subclass_of)), self._texts.schema), list(subclass_of)
 
-    def batches(self, size: int) -> Iterator[tuple[Batch, Position]]:
+    def batches(self) -> Iterator[tuple[Batch, Position]]:
+        size, least = self._batch_size, self._smallest_batch
         with seeded(self._seed, "read", 0), unlocked():
             iterator = iter(self._samples)
-            ahead = list(islice(iterator, 1))  # one sample ahead, to know which batch is the last
+            ahead = list(islice(iterator, least))  # ahead, to know which batch is the last
+        if len(ahead) < least:
+            raise UserError(f"The iterable has only {len(ahead)} samples, which fill no batch. Give it more.")
         steps = count = 0
-        while ahead:
+        while len(ahead) >= least:
             steps += 1
             with seeded(self._seed, "read", steps), unlocked():
                 ahead += islice(iterator, size)
@@ -53,7 +63,7 @@ class SampleIterable:
             checked = [self._check(sample, f"Sample {count + row}") for row, sample in enumerate(samples)]
             count += len(samples)
             batch = torch.stack([x for x, _ in checked]), [label for _, label in checked]
-            last = not ahead
+            last = len(ahead) < least
             yield batch, Position(steps, count, 0, count, steps == 1, last, last, last_new=last)
 
     def note_used(self, batch: Batch) -> None:
@@ -73,9 +83,9 @@ class SampleIterable:
                 "with its remaining samples through init_from (in Python, load_from_checkpoint and then fit)."
             )
 
-    def catch_up(self, size: int, steps: int, checksum: int) -> None:
+    def catch_up(self, steps: int, checksum: int) -> None:
         """Go through the batches before a checkpoint, which must be those that it has learned."""
-        for batch, _ in islice(self.batches(size), steps):
+        for batch, _ in islice(self.batches(), steps):
             self.note_used(batch)
         if self.used_checksum != checksum:
             raise UserError(

@@ -3,11 +3,14 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice, tee
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from cl_lightning.contract import Batch, Position
+from cl_lightning.contract import Batch, Label, Position, as_label
 from cl_lightning.runtime.seeding import numpy_generator
 
 
@@ -42,10 +45,6 @@ class Schedule:
                     yield places, Position(steps, samples, task, offset, *flags)
                     before = offset
 
-    def progress(self, task: int, offset: Any) -> Any:
-        """How much of the stream, from 0 to 1, lies before `offset` in `task`."""
-        return (self.epochs * sum(self.sizes[:task]) + offset) / (self.epochs * sum(self.sizes))
-
     def _batches(self, task: int) -> Iterator[tuple[np.ndarray, int]]:
         size = self.sizes[task]
         if self.batch_size is None:
@@ -65,21 +64,58 @@ class Schedule:
                 yield order[start:stop], epoch * size + stop
 
 
+class Delivery(NamedTuple):
+    batch: Batch
+    position: Position
+    is_new: np.ndarray
+    """False for each sample that an earlier task has held too."""
+
+
+class Arrivals(NamedTuple):
+    """Inputs that the learner has not seen yet, with the labels that will follow them."""
+
+    x: Tensor
+    labels: Tensor | list[Label]
+    is_new: np.ndarray
+
+
 class Stream:
     """Not a DataLoader, which Lightning would shuffle under DDP: every rank reads the same batches.
 
-    Lightning may read ahead, so each batch's position waits in `upcoming` until the batch is used.
+    A batch can be learned once its last label has come, `delay` samples after its last input. So the inputs
+    arrive that far ahead of the batches. Lightning may read ahead too, so each batch's position and the
+    arrivals before it wait in `upcoming` until the batch is used.
     """
 
-    def __init__(self, batches: Callable[[], Iterator[tuple[Batch, Position]]]) -> None:
-        self._batches = batches
-        self.upcoming: deque[Position] = deque()
+    def __init__(self, deliveries: Callable[[], Iterator[Delivery]], delay: int) -> None:
+        self._deliveries, self._delay = deliveries, delay
+        self.upcoming: deque[tuple[Position, Arrivals | None]] = deque()
 
     def __iter__(self) -> Iterator[Batch]:
         self.upcoming.clear()
-        for batch, position in self._batches():
-            self.upcoming.append(position)
+        for (batch, position, _), arrivals in self._delayed() if self._delay else self._prompt():
+            self.upcoming.append((position, arrivals))
             yield batch
+
+    def _prompt(self) -> Iterator[tuple[Delivery, Arrivals | None]]:
+        for delivery in self._deliveries():
+            yield (
+                delivery,
+                Arrivals(*delivery.batch, delivery.is_new) if delivery.position.first_pass else None,
+            )
+
+    def _delayed(self) -> Iterator[tuple[Delivery, Arrivals | None]]:
+        deliveries, ahead = tee(self._deliveries())
+        samples = (sample for batch, _, is_new in ahead for sample in zip(*batch, is_new, strict=True))
+        for number, delivery in enumerate(deliveries):
+            early = [] if number else list(islice(samples, self._delay))
+            if delivery.position.steps > 1:
+                early = []  # they arrived before the checkpoint that this stream resumes from
+            if arrived := [*early, *islice(samples, len(delivery.is_new))]:
+                x, labels, is_new = zip(*arrived, strict=True)
+                yield delivery, Arrivals(torch.stack(x), list(map(as_label, labels)), np.array(is_new))
+            else:
+                yield delivery, None
 
     # The scenario saves the position. These tell Lightning that the stream can be resumed.
 
@@ -91,8 +127,8 @@ class Stream:
 
 
 class SizedStream(Stream):
-    def __init__(self, batches: Callable[[], Iterator[tuple[Batch, Position]]], length: int) -> None:
-        super().__init__(batches)
+    def __init__(self, deliveries: Callable[[], Iterator[Delivery]], delay: int, length: int) -> None:
+        super().__init__(deliveries, delay)
         self._length = length
 
     def __len__(self) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, partial
-from itertools import islice, tee
+from itertools import accumulate, islice, tee
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from torch import Tensor
 from cl_lightning._arguments import describe_changes, plain_arguments
 from cl_lightning.contract import Batch, Demand, InputSpec, Label, Position
 from cl_lightning.data.source import Samples, Source
-from cl_lightning.errors import UserError, check_choice, check_count, check_number
+from cl_lightning.errors import UserError, check_choice, check_count, check_flag, check_number
 from cl_lightning.runtime.adapter import StreamAdapter
 from cl_lightning.runtime.ranks import check_ranks_agree
 from cl_lightning.runtime.seeding import resolve_seed
@@ -22,7 +22,7 @@ from cl_lightning.scenarios._curriculum import Curriculum, DrawingOptions
 from cl_lightning.scenarios._datasets import Datasets
 from cl_lightning.scenarios._drawing import rotate
 from cl_lightning.scenarios._iterable import SampleIterable
-from cl_lightning.scenarios._stream import HeldOutBatches, Schedule, SizedStream, Stream
+from cl_lightning.scenarios._stream import Arrivals, Delivery, HeldOutBatches, Schedule, SizedStream, Stream
 from cl_lightning.scenarios.task import Task, TaskPlan
 
 _HELD_OUT_BATCH = 256
@@ -44,10 +44,19 @@ class Scenario(LightningDataModule):
         iid: Shuffle all tasks into one, under their final labels.
         blur: Mix neighbouring tasks: each sample moves by a normal distance, with this deviation in tasks.
         label_noise: The share of each task's samples that get another of the task's labels.
+        symmetric_noise: The share of the samples that get any other label of the whole stream.
+        si_blurry: Two shares, such as [0.5,0.1], make the tasks Si-Blurry (Moon et al., 2023): that of the
+            classes which stay within one task, and that of the other classes' samples which leak into others.
+        label_delay: A label arrives so many samples after its input, which has to be predicted at once.
+        drop_last: Leave out the samples at the end of each task that do not fill a batch.
+        prefix: End the stream after so many samples, as for tuning on its beginning.
         ramp: Let a revised label replace the old one gradually, over so many samples of its task.
         rotation: Turn the images steadily, reaching this many degrees at the end; tests turn with them.
         tracked: A subclass to single out in the results.
     """
+
+    prequential = False
+    """Whether the Evaluator, unless told otherwise, predicts each sample before it is learned."""
 
     def __init__(
         self,
@@ -62,6 +71,11 @@ class Scenario(LightningDataModule):
         iid: bool = False,
         blur: float = 0.0,
         label_noise: float = 0.0,
+        symmetric_noise: float = 0.0,
+        si_blurry: Sequence[float] | None = None,
+        label_delay: int = 0,
+        drop_last: bool = False,
+        prefix: int | None = None,
         ramp: int = 0,
         rotation: float = 0.0,
         tracked: int | str | None = None,
@@ -73,13 +87,31 @@ class Scenario(LightningDataModule):
         self.epochs = check_count("epochs", epochs, at_least=1)
         self.rotation = check_number("rotation", rotation)
         self.tracked = tracked
+        self.label_delay = check_count("label_delay", label_delay)
+        if self.label_delay and self.epochs > 1:
+            raise UserError("label_delay needs a stream that passes once. Set epochs to 1.")
+        self.prequential = self.prequential or self.label_delay > 0
+        self.drop_last = check_flag("drop_last", drop_last)
         self._options = DrawingOptions(
-            self.seed, samples_per_task, validation, shuffle, iid, blur, label_noise, ramp
+            seed=self.seed,
+            samples_per_task=samples_per_task,
+            validation=validation,
+            shuffle=shuffle,
+            iid=iid,
+            blur=blur,
+            label_noise=label_noise,
+            symmetric_noise=symmetric_noise,
+            si_blurry=si_blurry,
+            ramp=ramp,
+            prefix=prefix,
+            multiple=self.batch_size if drop_last else 1,
         )
         self.demand = Demand("no learner")
         """What the learner asked for; set before `load_source` runs for a `fit`."""
         self.position = Position()
         """Where the stream stands, counting the batch that is being learned."""
+        self.arrivals: Arrivals | None = None
+        """The inputs that came in while the batch that is being learned waited for its labels."""
         self._stream: Stream | None = None
 
     @staticmethod
@@ -97,10 +129,13 @@ class Scenario(LightningDataModule):
         test: Sequence[Any] | None = None,
         *,
         batch_size: int = 10,
+        label_delay: int = 0,
+        drop_last: bool = False,
         text_model: Any = "auto",
     ) -> "Scenario":
         """A stream of `(x, label)` of unknown length, in the order given and without task boundaries."""
-        return IterableScenario(samples, test, batch_size=batch_size, text_model=text_model)
+        options = {"batch_size": batch_size, "label_delay": label_delay, "drop_last": drop_last}
+        return IterableScenario(samples, test, text_model, **options)
 
     # For subclasses to write.
 
@@ -130,6 +165,10 @@ class Scenario(LightningDataModule):
         position = self.position
         return self.curriculum.subclasses_seen(position.task, position.offset) if position.steps else set()
 
+    def drift_points(self) -> list[int]:
+        """The numbers of samples after which the stream is known to change. Figures mark them."""
+        return list(accumulate(self.epochs * len(task) for task in self.tasks[:-1]))
+
     def held_out(self, split: str) -> tuple[Samples, np.ndarray]:
         """The samples behind the "test" or "validation" split, and the rows of them that are scored."""
         curriculum = self.curriculum
@@ -156,8 +195,7 @@ class Scenario(LightningDataModule):
         """Held-out inputs as they look at the stream's present position."""
         if not self.rotation:
             return x
-        progress = self._schedule().progress(self.position.task, self.position.offset)
-        return rotate(x, torch.full((len(x),), self.rotation * progress))
+        return rotate(x, torch.full((len(x),), self._degrees(self.position.task, self.position.offset)))
 
     # For the learner.
 
@@ -269,7 +307,7 @@ class Scenario(LightningDataModule):
 
     def _advance(self, batch: Batch) -> None:
         assert self._stream is not None
-        self.position = self._stream.upcoming.popleft()
+        self.position, self.arrivals = self._stream.upcoming.popleft()
         if self.position.finished:
             self.trainer.should_stop = True
 
@@ -283,9 +321,9 @@ class Scenario(LightningDataModule):
         return Schedule(sizes, batch_size, self.epochs, self.demand.max_task_samples, self.seed)
 
     def _make_stream(self) -> Stream:
-        return SizedStream(self._batches, len(self._schedule()))
+        return SizedStream(self._deliveries, self.label_delay, len(self._schedule()))
 
-    def _batches(self) -> Iterator[tuple[Batch, Position]]:
+    def _deliveries(self) -> Iterator[Delivery]:
         tasks, labels, schedule = self.tasks, self.curriculum.labels, self._schedule()
         whole_numbers = all(isinstance(label, int) and abs(label) < 2**63 for label in labels)
         label_array = np.array(labels, np.int64 if whole_numbers else object)
@@ -297,9 +335,15 @@ class Scenario(LightningDataModule):
                 offsets = (
                     places * self.epochs if schedule.batch_size is None else start + np.arange(len(places))
                 )
-                x = rotate(x, torch.from_numpy(self.rotation * schedule.progress(position.task, offsets)))
+                x = rotate(x, torch.from_numpy(self._degrees(position.task, offsets)))
             y = label_array[tasks[position.task].targets[places]]
-            yield (x, torch.from_numpy(y) if whole_numbers else y.tolist()), position
+            batch = x, torch.from_numpy(y) if whole_numbers else y.tolist()
+            yield Delivery(batch, position, self.curriculum.is_new[position.task][places])
+
+    def _degrees(self, task: int, offset: Any) -> Any:
+        """How far the images have turned. A prefix turns as the whole stream does."""
+        done = self.epochs * sum(map(len, self.tasks[:task])) + offset
+        return self.rotation * (done / (self.epochs * self.curriculum.whole_length))
 
     def _training_samples(self) -> Samples:
         """On the GPU, if there is one and they take no more than a quarter of its free memory."""
@@ -312,7 +356,8 @@ class Scenario(LightningDataModule):
 
     def _identity(self) -> dict[str, Any]:
         """The settings that shape the stream, and under "data" a checksum."""
-        settings = {name: getattr(self, name) for name in ("batch_size", "paradigm", "epochs", "rotation")}
+        names = ("batch_size", "paradigm", "epochs", "rotation", "label_delay")
+        settings = {name: getattr(self, name) for name in names}
         return {**plain_arguments({**settings, **asdict(self._options)}), "data": self.curriculum.checksum}
 
 
@@ -337,10 +382,11 @@ class IterableScenario(Scenario):
     """What `Scenario.from_iterable` returns: one task of unknown length."""
 
     def __init__(
-        self, samples: Iterable[Any], test: Sequence[Any] | None, *, batch_size: int, text_model: Any = "auto"
+        self, samples: Iterable[Any], test: Sequence[Any] | None, text_model: Any, **options: Any
     ) -> None:
-        super().__init__(batch_size=batch_size, paradigm="data")
-        self._iterable = SampleIterable(samples, test, text_model, self.seed)
+        super().__init__(paradigm="data", **options)
+        self._options = replace(self._options, multiple=1)  # the curriculum holds only the first sample
+        self._iterable = SampleIterable(samples, test, text_model, self.seed, self.batch_size, self.drop_last)
 
     @property
     def tasks(self) -> list[Task]:
@@ -352,6 +398,9 @@ class IterableScenario(Scenario):
 
     def plan_tasks(self, source: Source) -> list[TaskPlan]:
         return [TaskPlan(dict(enumerate(self._labels)))]
+
+    def drift_points(self) -> list[int]:
+        return []
 
     def sizes(self) -> tuple[int, int]:
         return self.batch_size, self.batch_size  # the stream's length is unknown
@@ -371,7 +420,7 @@ class IterableScenario(Scenario):
     def load_stream_state(self, state: dict[str, Any]) -> None:
         self._iterable.check_rewindable()
         super().load_stream_state(state)
-        self._iterable.catch_up(self.batch_size, self.position.steps, state["used_checksum"])
+        self._iterable.catch_up(self.position.steps, state["used_checksum"])
 
     def _advance(self, batch: Batch) -> None:
         self._iterable.note_used(batch)
@@ -382,4 +431,8 @@ class IterableScenario(Scenario):
         return InputSpec.of(source.train.read(np.zeros(1, np.int64)), source.schema), None
 
     def _make_stream(self) -> Stream:
-        return Stream(lambda: islice(self._iterable.batches(self.batch_size), self.position.steps, None))
+        def deliveries() -> Iterator[Delivery]:
+            for batch, position in islice(self._iterable.batches(), self.position.steps, None):
+                yield Delivery(batch, position, np.ones(len(batch[0]), bool))
+
+        return Stream(deliveries, self.label_delay)

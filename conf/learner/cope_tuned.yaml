@@ -5,6 +5,7 @@ defaults:
 
 replay_batch_size: ${tuned:30}
 ema_decay: ${tuned:0.995}
+ema_warmup: true
 
 _tuned_:
   # With the paper's rate and one iteration, the network does not keep up with augmented images.

@@ -25,6 +25,7 @@ _tuned_:
     momentum: 0.9
     replay_batch_size: 30
     ema_decay: 0.95
+    ema_warmup: true
   drift_fashion_mnist: *drift
   drift_cifar10:
     <<: *drift

@@ -86,3 +86,56 @@ def test_the_ensembles_preset_searches_theta_and_epsilon_0_and_outlives_failed_t
     assert done.code == 1 and "of the sweep's jobs failed" in done.err
     assert "learner.theta=" in done.out.splitlines()[-2] and "learner.epsilon_0=" in done.out.splitlines()[-2]
     assert "must not tune on the test data" in cli(*search, "scenario.validation=0").err
+
+
+ONLINE = ["-m", "scenario=sea", "scenario.length=120", "learner.hidden_sizes=[8]"]
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_each_learners_best_setting_on_a_prefix_goes_into_the_final_seeds(cli):
+    grid = ["learner=finetune,reservoir", "learner.lr=1e-9,0.1", "learner.iterations=2"]
+    tuning = cli(*ONLINE, *grid, "scenario.prefix=60", "objective=kappa", "output_dir=tuning")
+    tuned = [run.read_results() for run in RunFolder.below("tuning")]
+    best = {run["learner"]: run for run in sorted(tuned, key=lambda run: run["kappa"])}
+    assert (
+        f"The best finetune on sea has a kappa of {100 * best['finetune']['kappa']:.2f}%: lr=" in tuning.out
+    )
+
+    final = [*ONLINE[:3], "learner=finetune,reservoir", "best_of=tuning", "seed=1,2", "learner.iterations=1"]
+    assert cli(*final, "output_dir=final").code == 0
+    runs = [run.read_results() for run in RunFolder.below("final")]
+    assert len(runs) == 4
+    for run in runs:
+        assert run["settings"]["learner"] == {**best[run["learner"]]["settings"]["learner"], "iterations": 1}
+        assert (run["samples"], run["settings"]["evaluator"]["warm_up"]) == (120, 60)
+    assert cli(*final, "output_dir=final").out.count("done before") == 4
+    assert "no finished run of cope on sea" in cli("learner=cope", "scenario=sea", "best_of=tuning").err
+    assert "must not tune on the test data" in cli("learner=finetune", "scenario=sea", "best_of=final").err
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_an_objective_is_returned_or_refused(cli, monkeypatch):
+    assert "Add -m" in cli("objective=kappa").err
+    assert "has no kapa" in cli(*ONLINE, "learner=finetune", "objective=kapa", "output_dir=sweep").err
+    returned, run_job = [], _train.run_job
+    monkeypatch.setattr(_train, "run_job", lambda config: returned.append(run_job(config)))
+    cli(*ONLINE, "learner=finetune", "objective=kappa_temporal", "output_dir=sweep")
+    assert returned == [RunFolder.below("sweep")[0].read_results()["kappa_temporal"]]
+
+
+@pytest.mark.usefixtures("no_plots")
+@pytest.mark.slow
+def test_optuna_tunes_online_only_on_a_prefix_and_minimises_a_cost(cli):
+    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    search = [
+        *ONLINE,
+        "learner=reservoir",
+        "hydra/sweeper=optuna",
+        "hydra.sweeper.n_trials=3",
+        "output_dir=sweep",
+    ]
+    search += ["hydra.sweeper.sampler.seed=0", "learner.memory_size=range(1,100)"]
+    assert "set scenario.prefix" in cli(*search).err
+    done = cli(*search, "objective=memory_bytes")
+    sizes = [run.read_config()["learner"]["memory_size"] for run in RunFolder.below("sweep")]
+    assert len(set(sizes)) > 1 and f"learner.memory_size={min(sizes)}\n" in done.out

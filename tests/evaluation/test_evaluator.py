@@ -118,7 +118,26 @@ def test_a_missed_revision_counts_as_drift_and_not_as_forgetting():
 
 def test_prequential_accuracy_predicts_before_learning():
     results, _ = evaluated(Lookup(), SplitScenario(source(), shuffle=False), prequential=True)
-    assert results["prequential_accuracy"] == results["repeat_last_label_accuracy"] == 0.5
+    assert results["prequential_accuracy"] == 0.5
+
+
+def test_a_blurred_revision_has_no_before():
+    (drift,) = evaluated(Lookup(), revising(blur=0.3), every=1)[0]["drift"]
+    assert drift["accuracy_before"] is drift["drop"] is drift["recovery_samples"] is None
+    assert drift["accuracy_after"] == 1
+
+
+def test_a_learner_that_waits_for_whole_tasks_has_no_anytime_accuracy_between_them():
+    class Patient(Lookup):
+        horizon = "task"
+
+    results, _ = evaluated(Patient(), SplitScenario(source()), every=1)
+    assert (results["anytime_accuracy"], results["windowed_forgetting"], results["accuracy"]) == (
+        None,
+        None,
+        1,
+    )
+    assert evaluated(Patient(), SplitScenario(source()))[0]["anytime_accuracy"] == 1
 
 
 @pytest.mark.parametrize("options", [{"iid": True}, {"classes_per_task": 4}])

@@ -2,10 +2,9 @@ import pytest
 import torch
 
 from cl_lightning.config._build import build_learner
-from cl_lightning.config._files import options_of
 from cl_lightning.learners import CoPE, Finetune
 from cl_lightning.testing import check_learner
-from support import compose, slow_but
+from support import OWN_LEARNERS, compose, slow_but
 
 # Only to save time: the checks are the same for every learner.
 SMALLER = {
@@ -25,7 +24,7 @@ def factory(name):
     return lambda: build_learner(config)
 
 
-@pytest.mark.parametrize("name", slow_but(options_of("learner"), "cope"))
+@pytest.mark.parametrize("name", slow_but(OWN_LEARNERS, "cope"))
 def test_keeps_every_promise(name):
     check_learner(factory(name))
 

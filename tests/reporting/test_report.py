@@ -222,7 +222,7 @@ def test_costs_are_columns_and_a_run_without_a_partner_is_named(cli, sweep):
     row, results = rows_of(done.out)[0], cope.read_results()
     assert float(row["memory MB"]) == pytest.approx(results["memory_bytes"] / 1e6, abs=0.005)
     assert float(row["training s"]) == pytest.approx(results["train_seconds"], abs=0.005)
-    assert "no baseline has the same stream and seed: cope on split_digits, reservoir on" in done.err
+    assert "no baseline has the same stream, scoring and seed: cope on split_digits, reservoir on" in done.err
 
 
 @pytest.mark.parametrize(

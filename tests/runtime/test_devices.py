@@ -8,7 +8,6 @@ from pretend_device import PretendDevice
 from pytorch_lightning import Callback
 
 from cl_lightning.config._build import build_learner
-from cl_lightning.config._files import options_of
 from cl_lightning.evaluation import Evaluator
 from cl_lightning.learners import CoPE, Learner
 from cl_lightning.networks.backbones import build_backbone
@@ -16,7 +15,7 @@ from cl_lightning.reporting import RunFolder
 from cl_lightning.runtime import Checkpointer
 from cl_lightning.scenarios import Scenario
 from cl_lightning.testing import assert_same_state
-from support import blobs, compose, fit, inputs_of, slow_but
+from support import OWN_LEARNERS, blobs, compose, fit, inputs_of, slow_but
 
 # Two epochs leave an ensemble's wraps empty.
 pytestmark = pytest.mark.filterwarnings("ignore:None of .* draws lies in the wrap")
@@ -118,7 +117,7 @@ def check_on(device, folder, name, side=8, samples=10, **settings):
 DRAW_WHILE_PREDICTING = ("cn_dpm",)  # and the device's random numbers are not the CPU's
 
 
-@pytest.mark.parametrize("name", slow_but(options_of("learner"), "cope"))
+@pytest.mark.parametrize("name", slow_but(OWN_LEARNERS, "cope"))
 def test_every_learner(device, name, tmp_path):
     check_on(device, tmp_path, name)
 

@@ -3,19 +3,18 @@ import torch
 from pytorch_lightning import Callback
 
 from cl_lightning.config._build import build_learner
-from cl_lightning.config._files import options_of
 from cl_lightning.evaluation import Evaluator
 from cl_lightning.learners import CoPE, Learner
 from cl_lightning.runtime import Checkpointer
 from cl_lightning.scenarios import Scenario, SplitScenario
 from cl_lightning.testing import assert_same_state
-from support import blobs, compose, fit, needs_gpu
+from support import OWN_LEARNERS, blobs, compose, fit, needs_gpu
 
 GPU = {"accelerator": "gpu", "devices": 1}
 
 
 @needs_gpu
-@pytest.mark.parametrize("name", options_of("learner"))
+@pytest.mark.parametrize("name", OWN_LEARNERS)
 def test_every_learner_trains_on_a_gpu_and_loads_on_the_cpu(name, tmp_path):
     evaluator, scenario = Evaluator(), SplitScenario(class_order=[0, 1, 2, 3])
     fit(build_learner(compose(f"learner={name}")), scenario, evaluator, Checkpointer(tmp_path), **GPU)

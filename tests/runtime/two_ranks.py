@@ -11,12 +11,11 @@ from torch import nn
 
 from cl_lightning import UserError
 from cl_lightning.config._build import build_learner
-from cl_lightning.config._files import options_of
 from cl_lightning.evaluation import Evaluator
 from cl_lightning.learners import CoPE
 from cl_lightning.runtime import Checkpointer, Interrupted
 from cl_lightning.scenarios import Scenario, SplitScenario
-from support import blobs, compose, fit
+from support import OWN_LEARNERS, blobs, compose, fit
 
 
 def late_class():
@@ -41,7 +40,7 @@ CASES = {
     "late class": lambda: (CoPE(memory_size=0, iterations=2), late_class()),
     "batch norm": lambda: (with_layer(nn.BatchNorm1d(8)), late_class()),
     "dropout": lambda: (with_layer(nn.Dropout()), late_class()),
-    **{name: shipped(name) for name in options_of("learner")},
+    **{name: shipped(name) for name in OWN_LEARNERS},
 }
 
 

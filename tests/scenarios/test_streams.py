@@ -15,7 +15,7 @@ from cl_lightning.data import Samples, Source
 from cl_lightning.scenarios import CustomScenario, ImbalancedScenario, Scenario, SplitScenario
 from cl_lightning.scenarios._drawing import rotate
 from cl_lightning.scenarios._stream import Schedule
-from support import blobs, compose, real_source
+from support import blobs, compose, needs_stream, real_source
 
 
 def numbered(classes=4, each=100):
@@ -153,8 +153,22 @@ def test_bad_datasets_are_refused_by_place(tasks, message):
         _ = Scenario.from_tasks(tasks).tasks
 
 
+NOT_OVER_A_SOURCE = {"custom", "folder", "split_dataset", "table", "stream"}
+NAMED_STREAMS = {"electricity": 45_312, "weather": 18_159, "outdoor": 4_000, "spam": 9_324}
+GENERATED = dict.fromkeys(("sea", "hyperplane", "moving_rbf"), 10_000)
+
+
+@pytest.mark.parametrize(("name", "length"), [*NAMED_STREAMS.items(), *GENERATED.items()])
+def test_a_named_stream_is_whole_and_is_the_ledgers_by_default(name, length):
+    config = compose(f"scenario={name}")
+    assert config["learner"]["_target_"].endswith("LedgerLearner")
+    if name in NAMED_STREAMS:
+        needs_stream(name)
+    assert [len(task) for task in build_scenario(config).tasks] == [length]
+
+
 @pytest.mark.parametrize(
-    "name", sorted(set(options_of("scenario")) - {"custom", "folder", "split_dataset", "table"})
+    "name", sorted(set(options_of("scenario")) - {*NOT_OVER_A_SOURCE, *NAMED_STREAMS, *GENERATED})
 )
 def test_every_shipped_scenario_fits_its_source(name):
     config = compose(f"scenario={name}")

@@ -32,6 +32,8 @@ class LedgerLearner(Learner):
             stream of more than 2,000,000.
     """
 
+    trains_in_torch = False
+
     def __init__(
         self,
         *,

@@ -13,6 +13,7 @@ scheduler: ${tuned:null}  # cosine, linear, one_cycle, or any {_target_: ...}; i
 iterations: ${tuned:1}
 augment: ${tuned:[]}
 ema_decay: ${tuned:0.0}
+ema_warmup: ${tuned:false}
 max_classes: ${tuned:null}
 compile: false
 

@@ -1,0 +1,7 @@
+# Whether the price of electricity in New South Wales is up or down, each half hour (Harries, 1999).
+defaults:
+  - stream
+  - _self_
+
+path: null
+source: electricity
