@@ -77,7 +77,7 @@ def against_cope(recorded: Recorded) -> str:
 
 def icarl_with_constant_last_task(recorded: Recorded, scenario: str) -> str:
     """A constant answer gets none or half of a task of two classes, depending on which class it names."""
-    runs = recorded.find("icarl", scenario).values("task_accuracy")
+    runs = [run["task_accuracy"] for run in recorded.find("icarl", scenario).runs.values()]
     means = (statistics.fmean(statistics.fmean([*tasks[:-1], last]) for tasks in runs) for last in (0, 0.5))
     return " or ".join(f"{100 * mean:.0f}" for mean in means)
 

@@ -31,6 +31,7 @@ NAMES = {
         "learners.Uncovering": "uncover rehearse",
         "learners.CoPE": "",
         "learners.ppp_loss": "",
+        "learners.RiverLearner": "trust model",
     },
     "Ensembles": {
         "learners.Ensemble": "cover uncover overlaps assess embed update schedule in_wraps",
@@ -39,7 +40,7 @@ NAMES = {
         "networks.vae.VAE": "input_range encode decode logit reconstruction_loss",
     },
     "Scenarios": {
-        "scenarios.Scenario": "from_tasks from_iterable tasks held_out",
+        "scenarios.Scenario": "from_tasks from_iterable tasks held_out drift_points",
         "scenarios.Task": "labelling targets",
         "scenarios.TaskPlan": "labelling rows size shares",
         "scenarios.SplitScenario": "",
