@@ -61,12 +61,17 @@ def balanced(recorded: Recorded) -> str:
     return beside_published("learner", rows)
 
 
+def data_of(cell: Cell) -> dict[str, Any]:
+    """The stream's settings. When a run was evaluated on the way does not change its final accuracy."""
+    return {key: value for key, value in cell.stream_settings.items() if not key.startswith("evaluator.")}
+
+
 def against_cope(recorded: Recorded) -> str:
     rows = [["learner", "difference from CoPE, points", "95% interval", "pairs"]]
     cope = recorded.find("cope", "split_mnist")
     for learner in paper.BALANCED:
         cell = recorded.find(learner, "split_mnist")
-        if cope and cell and cell is not cope and cell.stream == cope.stream:
+        if cope and cell and cell is not cope and data_of(cell) == data_of(cope):
             gap = paired_difference(cell, cope, SLIDES_METRIC)
             if gap and gap.half_width is not None:
                 rows.append(
