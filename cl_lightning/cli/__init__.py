@@ -16,7 +16,8 @@ from cl_lightning.errors import DataWarning, UserError, settings_after, suggesti
 COMMANDS = {
     "learn": "create or update a classifier for texts, images or tables, which can be edited and undone",
     "history": "list a classifier's updates and revisions, or its stored samples",
-    "edit": "undo an update, forget samples, merge or rename labels, or accept a revision",
+    "review": "list the samples of a classifier's proposed revisions, and its suspects, as CSV to decide on",
+    "edit": "undo an update, forget or relabel samples, merge or rename labels, or decide on a revision",
     "evaluate": "score a run or a classifier on its own data, or on a labelled table or folder",
     "report": "gather run folders into tables, paired differences and one HTML page",
     "predict": "label an image, a folder of images or the rows of a table, as CSV",

@@ -8,12 +8,24 @@ from typing import Any
 from cl_lightning.errors import UserError
 from cl_lightning.estimator import _serving
 from cl_lightning.estimator._data_files import FileOptions
-from cl_lightning.runs._output import onnx_path, output_file
+from cl_lightning.estimator._fitted import Fitted
+from cl_lightning.runs.output import onnx_path, output_file, output_path
 
 
-def predict(options: argparse.Namespace) -> Iterator[Sequence[Any]]:
+def predict(options: argparse.Namespace) -> tuple[Iterator[Sequence[Any]], Path | None]:
+    """The rows, and the file that they go to."""
     fitted, source = _serving.open_to_ask(options.run), Path(options.input).expanduser()
-    return _serving.answer_rows(fitted, source, _reading(options), options.top, options.unknown)
+    output = output_for(fitted, options.output, source)
+    return _serving.answer_rows(fitted, source, _reading(options), options.top, options.unknown), output
+
+
+def output_for(fitted: Fitted, path: str | None, *inputs: Path) -> Path | None:
+    """`output_path`, which also refuses what the model has learned from."""
+    if path is None:
+        return None
+    if fitted.has_learned(target := output_path(path, inputs)):
+        raise UserError(f"The output would replace {path}, which the model has learned. Choose another file.")
+    return target
 
 
 def evaluate(options: argparse.Namespace) -> dict[str, Any]:

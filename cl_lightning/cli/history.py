@@ -1,8 +1,8 @@
 """`history FOLDER`: a classifier's updates and revisions, or its stored samples."""
 
 import argparse
-import sys
 from collections.abc import Sequence
+from itertools import chain
 
 from cl_lightning.cli import COMMANDS
 from cl_lightning.cli.learn import user_path
@@ -12,16 +12,19 @@ def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser("cl-lightning history", description=COMMANDS["history"])
     parser.add_argument("folder", metavar="FOLDER", type=user_path, help="a folder that `learn` made")
     parser.add_argument(
-        "--samples", action="store_true", help="list the stored samples with their ids instead, as CSV"
+        "--samples",
+        action="store_true",
+        help="list the stored samples instead, as CSV with their own columns",
     )
     options = parser.parse_args(arguments)
 
     from cl_lightning.estimator import Classifier
     from cl_lightning.estimator._updating import history
-    from cl_lightning.reporting.text import csv_text
+    from cl_lightning.runs.output import write_rows
 
     if options.samples:
-        samples = Classifier.load(options.folder).samples_
-        sys.stdout.write(csv_text([samples.columns, *samples.itertuples(index=False)]))
+        table = Classifier.load(options.folder).record_
+        cells = table.astype(object).where(table.notna(), None)
+        write_rows(chain([table.columns], cells.itertuples(index=False, name=None)), None)
     else:
         print(*history(options.folder), sep="\n")

@@ -4,13 +4,20 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from cl_lightning.cli import COMMANDS
 from cl_lightning.cli._model import true_or_false
 from cl_lightning.errors import UserError, check_count, check_number
 from cl_lightning.reporting.text import printable
 
-_PARAMETERS = ("features", "revisions", "memory_size")
+_KINDS = {
+    "ignore": ("ignore", "columns to leave out, and not to store"),
+    "text": ("text", "columns to read as free text"),
+    "categorical": ("category", "columns to read as categories"),
+    "numeric": ("number", "columns to read as numbers"),
+    "dates": ("date", "dates to use, even if they say nothing about the labels"),
+}
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -29,7 +36,7 @@ def main(arguments: Sequence[str]) -> None:
     reading = FileOptions(
         **{field.name: given[field.name] for field in fields(FileOptions) if field.name in given}
     )
-    parameters = {name: value for name, value in given.items() if name in _PARAMETERS}
+    parameters = parameters_of(options)
     try:
         lines = learn(
             options.data, options.folder, reading, parameters, options.test, options.max_drop, options.dry_run
@@ -44,6 +51,37 @@ def user_path(text: str) -> Path:
     return Path(text).expanduser()
 
 
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "the model", "The folder remembers these, and they can be changed."
+    ).add_argument
+    add(
+        "--features",
+        metavar="MODEL",
+        help="the model that encodes texts or images, by name or folder; another one encodes them again",
+    )
+    add(
+        "--revisions",
+        choices=("auto", "apply", "propose", "off"),
+        help="when stored samples seem to need a new label; auto, the default, applies what is sure, and "
+        "proposes the rest",
+    )
+    add("--memory-size", metavar="N", help="store at most N samples, balanced over the labels (default: all)")
+    for flag, (_, purpose) in _KINDS.items():
+        add(f"--{flag}", metavar="A,B", type=lambda names: names.split(","), action="extend", help=purpose)
+
+
+def parameters_of(options: argparse.Namespace) -> dict[str, Any]:
+    """Those of `Classifier` that `add_model_options` was given."""
+    parameters = {name: value for name in ("features", "revisions") if (value := getattr(options, name))}
+    if (size := options.memory_size) is not None:
+        if not size.isdecimal() and size.lower() not in ("all", "none"):
+            raise UserError(f"--memory-size must be a whole number, or all; got {size!r}.")
+        parameters["memory_size"] = int(size) if size.isdecimal() else None
+    columns = {name: kind for flag, (kind, _) in _KINDS.items() for name in getattr(options, flag) or ()}
+    return parameters | ({"columns": columns} if columns else {})
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("cl-lightning learn", description=COMMANDS["learn"])
     add = parser.add_argument
@@ -51,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
         "data",
         metavar="DATA",
         type=user_path,
-        help="a table, or a folder of images with a folder for each label",
+        help="a table, or a folder of images or texts with a folder for each label",
     )
     add(
         "folder",
@@ -74,23 +112,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--max-labels", metavar="N", type=int, help="accept up to N labels, however much they look like ids")
 
-    add = parser.add_argument_group("the model", "The folder remembers these.").add_argument
     add(
-        "--features",
-        metavar="MODEL",
-        help="the model that encodes texts or images, by name or folder; it cannot change later",
+        "--layout",
+        choices=("auto", "labels", "tasks", "list"),
+        help="what the top folders of DATA are; list takes the labels from a table in it",
     )
-    add(
-        "--revisions",
-        choices=("apply", "propose", "off"),
-        help="what to do when stored samples seem to need a new label (default: apply)",
-    )
-    add(
-        "--memory-size",
-        metavar="N",
-        type=int,
-        help="store at most N samples, balanced over the labels (default: all)",
-    )
+    add_model_options(parser)
 
     add = parser.add_argument_group(
         "tables", "The folder remembers these, but for the decimal mark."
@@ -99,16 +126,8 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--id",
         metavar="COLUMN",
-        help="the column of ids; a known id replaces its sample (default: number the rows)",
+        help="the column of ids; a known id replaces its sample (default: make ids up)",
     )
-    for flag, purpose in {
-        "--ignore": "columns to leave out",
-        "--text": "columns to read as free text",
-        "--categorical": "columns to read as categories",
-        "--numeric": "columns to read as numbers",
-        "--dates": "dates to use beside free text, even if they say nothing about the first labels",
-    }.items():
-        add(flag, metavar="A,B", type=lambda names: names.split(","), action="extend", help=purpose)
     add("--header", type=true_or_false, metavar="true|false", help="whether the first row names the columns")
     add("--decimal", choices=("auto", "point", "comma"), help="the decimal mark")
     add(
@@ -116,5 +135,5 @@ def _parser() -> argparse.ArgumentParser:
         choices=("auto", "day_first", "month_first"),
         help="how to read a date such as 01/02/2024",
     )
-    add("--encoding", help="for a file that is not UTF-8, UTF-16 or Windows-1252")
+    add("--encoding", help="for a file that is not Unicode, such as cp1251 (default: detect it)")
     return parser

@@ -2,8 +2,7 @@
 
 import argparse
 import gc
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -11,8 +10,7 @@ from typing import Any
 
 from cl_lightning.cli._model import add_reading_options, add_unknown_option, open_model, parser_for
 from cl_lightning.estimator._names import holds_classifier
-from cl_lightning.reporting.text import csv_line, csv_text
-from cl_lightning.runs._output import output_file, output_path
+from cl_lightning.runs.output import output_path, write_rows
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -28,7 +26,8 @@ def main(arguments: Sequence[str]) -> None:
     with _no_garbage_collection():
         rows, output = _rows_and_output(options)
         header = next(rows)  # by now the model is loaded
-    write_rows(chain([header], rows), output)
+    rounded = ([f"{cell:.6g}" if isinstance(cell, float) else cell for cell in row] for row in rows)
+    write_rows(chain([header], rounded), output)
 
 
 @contextmanager
@@ -47,8 +46,7 @@ def _rows_and_output(options: argparse.Namespace) -> tuple[Iterator[Sequence[Any
     if holds_classifier(options.run):
         from cl_lightning.cli._classifier import predict
 
-        output = output_path(options.output, [source]) if options.output else None
-        return iter(predict(options)), output
+        return predict(options)
     run = open_model(options)
     learned = [run.config["scenario"].get(key) for key in ("path", "test")]
     output = output_path(options.output, [source, *learned]) if options.output else None
@@ -62,14 +60,3 @@ def _rows_and_output(options: argparse.Namespace) -> tuple[Iterator[Sequence[Any
         options.header,
     )
     return rows, output
-
-
-def write_rows(rows: Iterable[Sequence[Any]], output: Path | None) -> None:
-    """As CSV: verbatim on standard output, which programs read, and safe for spreadsheets in a file."""
-    cells = ([f"{cell:.6g}" if isinstance(cell, float) else cell for cell in row] for row in rows)
-    if output is None:
-        sys.stdout.writelines(map(csv_line, cells))
-        sys.stdout.flush()
-    else:
-        with output_file(output) as file:
-            file.writelines(csv_text([row]).encode() for row in cells)

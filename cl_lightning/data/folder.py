@@ -10,8 +10,7 @@ import numpy as np
 
 from cl_lightning.data._layout import LAYOUTS as LAYOUTS
 from cl_lightning.data._layout import Layout as Layout
-from cl_lightning.data._tree import ImageTree as ImageTree
-from cl_lightning.data._tree import LabelledFiles
+from cl_lightning.data._tree import ImageTree, LabelledFiles
 from cl_lightning.data._tree import in_calendar_order as in_calendar_order
 from cl_lightning.data.images import (
     FULL_WHITE,

@@ -10,17 +10,16 @@ from torch import Tensor, nn
 from cl_lightning.data.intake import listed
 from cl_lightning.data.tables import PERIODS
 from cl_lightning.errors import UserError
-from cl_lightning.estimator._encoding import Images, Tables, Texts
+from cl_lightning.estimator._encoding import Images, Texts
 from cl_lightning.estimator._fitted import Fitted
 from cl_lightning.estimator._images import backbone_of
+from cl_lightning.estimator._tables import DATE_WIDTH, Tables
 from cl_lightning.export.check import CHECKED_SAMPLES, check_scores
 from cl_lightning.export.graph import finished, require_onnx, trace
 from cl_lightning.export.table_inputs import is_free_text, take_table
-from cl_lightning.ledger import Rows
-from cl_lightning.ledger._calibration import LEAST_BEST_SCORE
+from cl_lightning.ledger import LEAST_BEST_SCORE, Rows
 from cl_lightning.ledger.scorer import Scorer
 
-_DATE_WIDTH = 1 + 2 * len(PERIODS)
 _FAR_FROM_ZERO = 1e4  # in standard deviations; float32 would blur such a column
 
 
@@ -134,14 +133,14 @@ def _table_columns(fitted: Fitted, encoding: Tables, keep_text: Sequence[str]) -
             if column["name"] not in keep_text and is_free_text(column, len(fitted.snapshot)):
                 raise UserError(
                     f"The column {column['name']!r} looks like free text, names or contact details, and the "
-                    "export would hold its values. Learn a new folder with the column in --ignore. If its "
+                    "export would hold its values. Leave it out with `edit --ignore`. If its "
                     "values may be shipped, name it in --keep-text."
                 )
         elif "width" not in column:
             column["place"] = place
             if abs(scaling.centre[place]) > _FAR_FROM_ZERO * scaling.spread[place] > 0:
                 column["offset"] = float(scaling.centre[place])
-            place += _DATE_WIDTH if column["kind"] == "date" else 1
+            place += DATE_WIDTH if column["kind"] == "date" else 1
     return columns
 
 

@@ -5,7 +5,13 @@ from pathlib import Path
 
 MODEL_FILE = "classifier.npz"
 PAGE_FILE = "classifier.html"
+PRIVATE = 0o600
 
 
 def holds_classifier(folder: str | os.PathLike[str]) -> bool:
     return os.path.isfile(Path(folder).expanduser() / MODEL_FILE)
+
+
+def mode_of(folder: Path) -> int:
+    """The permissions for a file that shows the model's samples: its own, which are at first private."""
+    return (folder / MODEL_FILE).stat().st_mode & 0o666 if holds_classifier(folder) else PRIVATE

@@ -1,12 +1,12 @@
 """A classifier's folder: one file that holds the whole model, a page about it, and a lock.
 
-The model's file is a NumPy archive of numeric arrays, of which one is JSON. The archive has a checksum for
+The model's file is a NumPy archive of plain arrays, of which one is JSON. The archive has a checksum for
 each array, and one rename replaces it, so the folder always opens as it was before or after a save.
 """
 
 import json
 import os
-import shutil
+import threading
 import time
 import zipfile
 import zlib
@@ -14,30 +14,51 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cl_lightning import __version__
-from cl_lightning._arguments import plain_arguments
 from cl_lightning.errors import UserError
-from cl_lightning.estimator._encoding import restore_encoding
-from cl_lightning.estimator._fitted import Fitted
-from cl_lightning.estimator._names import MODEL_FILE, PAGE_FILE, holds_classifier
+from cl_lightning.estimator._fitted import Fitted, restore_encoding
+from cl_lightning.estimator._names import MODEL_FILE, PAGE_FILE, PRIVATE, holds_classifier, mode_of
 from cl_lightning.estimator._page import PAGE_START, page_of
-from cl_lightning.ledger import LeaveOneOut, Ledger
+from cl_lightning.ledger import LeaveOneOut
+from cl_lightning.migrations import classifier_from_1
 from cl_lightning.runtime.files import atomic_file, locked
 
-FORMAT = 1
-_ABOUT = "cl_lightning_classifier"
+FORMAT = 2
+MOST_CHECKED = 20_000
+"""Of very many stored samples, an even part gives the leave-one-out figures."""
+
+_ABOUT, _STAMPS = "cl_lightning_classifier", "stamps"
 _POLL_SECONDS = 0.1
-_MOST_CHECKED = 20_000
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, OSError)
+_held: set[tuple[int, Path]] = set()
+
+
+class Origin(NamedTuple):
+    """The save that a model was last read from or written to."""
+
+    folder: Path
+    signature: tuple[int, ...]
+    stamp: str
+
+    @classmethod
+    def of(cls, folder: Path, status: os.stat_result, fitted: Fitted) -> "Origin":
+        return cls(folder.absolute(), _signature(status), fitted.snapshot.stamps[-1])
+
+    def is_current(self) -> bool:
+        file = self.folder / MODEL_FILE
+        return file.is_file() and _signature(file.stat()) == self.signature
 
 
 @contextmanager
 def updating(folder: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Be the only writer of a folder, after waiting for any other. Readers need no lock."""
+    if (holder := (threading.get_ident(), folder.resolve())) in _held:
+        yield
+        return
     check_files_are_ours(folder)
     is_new = not folder.exists()
     try:
@@ -50,12 +71,14 @@ def updating(folder: Path, on_wait: Callable[[], None] = lambda: None) -> Iterat
                 ) from None
             with locked(folder) as free:
                 if free:
+                    _held.add(holder)
                     yield
                     return
             if attempt == 0:
                 on_wait()
             time.sleep(_POLL_SECONDS)
     finally:
+        _held.discard(holder)
         if is_new:
             with suppress(OSError):  # which leaves a folder that holds anything
                 folder.rmdir()
@@ -73,82 +96,102 @@ def check_files_are_ours(folder: Path) -> None:
             )
 
 
+def check_nothing_is_lost(folder: Path, fitted: Fitted) -> None:
+    """Refuse a folder whose model has an update that this one lacks."""
+    if not holds_classifier(folder):
+        return
+    with _reading(folder / MODEL_FILE), np.load(folder / MODEL_FILE, allow_pickle=False) as archive:
+        theirs = archive[_STAMPS].tolist() if _STAMPS in archive else None
+    theirs, ours = theirs or read_model(folder)[1].snapshot.stamps, fitted.snapshot.stamps
+    if theirs[0] != ours[0]:
+        raise UserError(
+            f"{folder} holds another model, whose samples and history would be lost. Choose another folder, "
+            "or save with overwrite=True."
+        )
+    if theirs != ours[: len(theirs)]:
+        raise UserError(
+            f"{folder} has been updated since this model was loaded, and saving would take that back. Make "
+            "the change inside `with Classifier.open(folder) as model:`, or save with overwrite=True."
+        )
+
+
 def write_model(
-    folder: Path, parameters: Mapping[str, Any], fitted: Fitted, page: bool = False
-) -> LeaveOneOut | None:
+    folder: Path, parameters: Mapping[str, Any], fitted: Fitted, page: bool = False, data_mode: int = 0o666
+) -> tuple[Origin, LeaveOneOut | None]:
     """Save, while `updating` the folder. The page is written if `page` is set or the folder has one.
 
+    Others may read the files only if they could before, and may read data of `data_mode`.
+
     Returns:
-        The leave-one-out answers that the page shows, if one was written.
+        The save, and the leave-one-out answers that the page shows, if one was written.
     """
-    ledger, arrays = fitted.ledger.state()
+    ledger, arrays = fitted.ledger_state()
     about = {
         "format": FORMAT,
         "version": __version__,
-        "parameters": plain_arguments(parameters),
+        "parameters": parameters,
         "encoding": fitted.encoding.describe(),
-        "times": fitted.times,
         "reading": fitted.reading,
+        "announced": fitted.announced,
         "ledger": ledger,
     }
     members: dict[str, Any] = {_ABOUT: np.frombuffer(json.dumps(about).encode(), np.uint8), **arrays}
-    answers = leave_one_out(fitted) if page or (folder / PAGE_FILE).exists() else None
+    members[_STAMPS] = np.array(fitted.snapshot.stamps)
+    answers = fitted.leave_one_out(MOST_CHECKED) if page or (folder / PAGE_FILE).exists() else None
     html = None if answers is None else page_of(folder.resolve().name, fitted, answers)
-    with _keeping_mode(folder, MODEL_FILE) as file:
+    mode = mode_of(folder) & (data_mode | PRIVATE)
+    with atomic_file(folder / MODEL_FILE, mode) as file:
         np.savez(file, **members)
         # The old page goes first: after a crash, it could otherwise show a sample that is forgotten.
         (folder / PAGE_FILE).unlink(missing_ok=True)
         for abandoned in folder.glob(f".{PAGE_FILE}.*.partial"):
             abandoned.unlink()
     if html is not None:
-        with _keeping_mode(folder, PAGE_FILE) as file:
+        with atomic_file(folder / PAGE_FILE, mode) as file:
             file.write(html.encode())
-    return answers
+    return Origin.of(folder, (folder / MODEL_FILE).stat(), fitted), answers
 
 
-@contextmanager
-def _keeping_mode(folder: Path, name: str) -> Iterator[BinaryIO]:
-    """Both files show users' texts, so both get the permissions that the model's file has been given."""
-    with atomic_file(folder / name) as file:
-        if holds_classifier(folder):
-            shutil.copymode(folder / MODEL_FILE, file.name)
-        yield file
-
-
-def leave_one_out(fitted: Fitted) -> LeaveOneOut:
-    """For all stored samples, or for an even part of very many."""
-    return fitted.ledger.leave_one_out(most=_MOST_CHECKED)
-
-
-def read_model(folder: Path) -> tuple[dict[str, Any], Fitted]:
-    """The arguments of the `Classifier`, and what it has learned."""
+def read_model(folder: Path) -> tuple[dict[str, Any], Fitted, Origin]:
+    """The arguments of the `Classifier`, what it has learned, and the save."""
     if not holds_classifier(folder):
         raise UserError(
             f"{folder} holds no saved classifier ({MODEL_FILE}). Check the path, or make one with "
             "`cl-lightning learn` or Classifier.save."
         )
-    path = folder / MODEL_FILE
-    try:
+    with _reading(path := folder / MODEL_FILE):
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             if archive.zip.testzip() is not None:
                 raise ValueError("a checksum is wrong")
-            arrays = dict(archive)
+            arrays, status = dict(archive), os.fstat(file.fileno())
         about = json.loads(arrays.pop(_ABOUT).tobytes())
-        if about["format"] > FORMAT:
+        if (number := about["format"]) > FORMAT:
             raise UserError(
-                f"{path} has format {about['format']}, and this version reads formats up to {FORMAT}. "
+                f"{path} has format {number}, and this version reads formats up to {FORMAT}. "
                 "Upgrade cl_lightning."
             )
-        ledger = Ledger.from_state(about["ledger"], arrays)
-        times = {int(number): time for number, time in about["times"].items()}
-        encoding = restore_encoding(about["encoding"])
-        return about["parameters"], Fitted(encoding, ledger, ledger.snapshot(), times, about["reading"])
+        about, arrays = classifier_from_1(about, arrays) if number == 1 else (about, arrays)
+        encoding, state = restore_encoding(about["encoding"]), (about["ledger"], arrays)
+        fitted = Fitted.of_state(encoding, state, about["reading"], tuple(about["announced"]))
+        if number == 1 and len(rows := fitted.snapshot.record.rows):
+            rows.prints[:] = encoding.prints(rows)
+        return about["parameters"], fitted, Origin.of(folder, status, fitted)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except UserError:
         raise
     except PermissionError:
-        raise UserError(f"You may not read {path}. Change its permissions.") from None
+        raise UserError(f"You may not read {path}. Its owner can allow that with chmod.") from None
     except (*_DAMAGE, TypeError):
         raise UserError(f"{path} is damaged, or is not a saved classifier. Restore it from a copy.") from None
+
+
+def _signature(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_mtime_ns, status.st_size
 
 
 def _is_our_model(path: Path) -> bool:

@@ -1,27 +1,27 @@
-"""What `predict`, `evaluate` and `export` do with a classifier's folder. They only read it."""
+"""What `predict`, `evaluate` and the gate do with a classifier. They only read it."""
 
 import os
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from cl_lightning.data.folder import ImageTree
+from cl_lightning import serving
+from cl_lightning.data.folder import list_images, scan_images
 from cl_lightning.data.images import IMAGE_SUFFIXES
-from cl_lightning.data.intake import BadSamples, loosely
+from cl_lightning.data.intake import BadSamples, counted, loosely
+from cl_lightning.data.tables import holds_texts
 from cl_lightning.errors import UserError, check_count, check_number
 from cl_lightning.estimator._data_files import (
     FileOptions,
     check_takes,
-    encode_table,
+    inputs_of,
     open_table,
     read_labelled,
-    sound_images,
 )
+from cl_lightning.estimator._encoding import Delivery
 from cl_lightning.estimator._fitted import Fitted
 from cl_lightning.estimator._saving import read_model
 from cl_lightning.ledger import Rows
-from cl_lightning.serving import score_labels
 
 
 def open_to_ask(folder: str | os.PathLike[str]) -> Fitted:
@@ -35,57 +35,71 @@ def answer_rows(
     fitted: Fitted, source: Path, options: FileOptions, top: int, unknown: float | None
 ) -> Iterator[Sequence[Any]]:
     """A header, and each sample's id, row or file, with its label and that label's probability as `score`."""
-    top = min(check_count("--top", top, at_least=1), len(fitted.classes))
+    check_count("--top", top, at_least=1)
     if unknown is not None:
         check_number("--unknown", unknown, above=0, below=1)
-    heading, names, rows = _read_unlabelled(fitted, source, options)
-    header = [heading, "label", "score"]
-    header += [f"{name}_{rank}" for rank in range(2, top + 1) for name in ("label", "score")]
-    header += ["best_guess"] * (unknown is not None and top > 1)
-    labels, probabilities = fitted.classes.tolist(), fitted.probabilities(rows)
-    familiar = [True] * len(rows) if unknown is None else fitted.snapshot.familiar(rows, unknown)
-
-    def row_of(name: Any, shares: Any, is_familiar: bool) -> list[Any]:
-        ranked = (-shares).argsort(kind="stable")[:top]
-        best, *rest = chain.from_iterable((labels[place], float(shares[place])) for place in ranked)
-        return [name, best if is_familiar else None, *rest, best][: len(header)]
-
-    return chain([header], map(row_of, names, probabilities, familiar))
+    heading, names, X = _read_unlabelled(fitted, source, options)
+    rows = fitted.encode(X, True, **options.spelling)
+    return serving.predict(_model(fitted, unknown), heading, [(names, rows)], top)
 
 
 def evaluate(fitted: Fitted, data: Path | None, options: FileOptions) -> dict[str, Any]:
     """The figures on labelled data or, without any, those of leaving out each stored sample in turn."""
     if data is None:
-        answers = fitted.ledger.leave_one_out()
-        return {"protocol": "leave-one-out", **score_labels(answers.labels, answers.predicted)}
-    samples = read_labelled(data, fitted, options, learning=False)
-    scores = score_labels(samples.labels, fitted.answers(samples.rows))
-    known = set(map(str, fitted.classes))
-    return {**scores, "unlearned_labels": [label for label in scores["labels"] if label not in known]}
+        answers = fitted.leave_one_out()
+        return {"protocol": "leave-one-out", **serving.score_labels(answers.labels, answers.predicted)}
+    test = read_labelled(data, fitted, options, learning=False)
+    return serving.evaluate(
+        _model(fitted), [(_rows(fitted, test), fitted.snapshot.as_named_now(test.labels))]
+    )
 
 
-def _read_unlabelled(fitted: Fitted, source: Path, options: FileOptions) -> tuple[str, Sequence[Any], Rows]:
+def judge(before: Fitted | None, after: Fitted, test: Delivery) -> tuple[str, serving.Verdict | None]:
+    """A sentence on the accuracy and, if there was a model before, the gate's verdict."""
+    truth, rows = after.snapshot.as_named_now(test.labels), _rows(after, test)
+    answers = _model(after).answers(rows)
+    accuracy = serving.score_labels(truth, answers)["accuracy"]
+    words = f"Accuracy on the {counted(len(truth), 'test sample')}: {accuracy:.1%}"
+    if before is None or len(before.classes) == 0:
+        return f"{words}.", None
+    rows = rows if before.encoding == after.encoding else _rows(before, test)
+    known, gone = before.classes.tolist(), set(before.classes.tolist()) - set(after.classes.tolist())
+    verdict = serving.judge(truth, _model(before).answers(rows), answers, known=known, revised=gone)
+    if verdict.samples == len(truth):
+        words += f" ({verdict.before:.1%} before)"
+    elif verdict.samples:
+        words += (
+            f"; on the {verdict.samples:,} with labels known before, {verdict.after:.1%} "
+            f"({verdict.before:.1%} before)"
+        )
+    return f"{words}.", verdict
+
+
+def _model(fitted: Fitted, unknown: float | None = None) -> serving.Model:
+    familiar = None if unknown is None else lambda rows, _: fitted.snapshot.familiar(rows, unknown)
+    return serving.Model(fitted.classes.tolist(), fitted.probabilities, familiar)
+
+
+def _rows(fitted: Fitted, samples: Delivery) -> Rows:
+    return fitted.encode(samples.X, True, **samples.spelling)
+
+
+def _read_unlabelled(fitted: Fitted, source: Path, options: FileOptions) -> tuple[str, Sequence[Any], Any]:
     if not source.exists():
-        raise UserError(f"There is no {source}. Give an image, a folder of images, or a table.")
-    are_images = source.is_dir() or source.suffix.lower() in IMAGE_SUFFIXES
+        raise UserError(f"There is no {source}. Give an image, a folder of images or texts, or a table.")
+    are_images = not holds_texts(source) if source.is_dir() else source.suffix.lower() in IMAGE_SUFFIXES
     check_takes(fitted.encoding, source, are_images)
     bad = BadSamples(options.skip_bad, "--skip-bad")
     names: Sequence[Any]
     if are_images:
-        tree = ImageTree(source) if source.is_dir() else None
-        paths = [str(source)] if tree is None else [os.path.join(source, *parts) for parts in tree]
-        if tree is not None:
-            tree.report()
-        paths = [paths[place] for place in sound_images(source, paths, bad)]
-        heading, rows = "file", fitted.encoding.encode(paths, True)
-        names = [os.fsencode(path).decode(errors="backslashreplace") for path in paths]
+        paths = list(list_images(source))
+        heading, X = "file", [paths[place] for place, _ in scan_images(source, paths, bad)]
+        names = [os.fsencode(path).decode(errors="backslashreplace") for path in X]
     else:
-        table = open_table(source, fitted, options, bad)
-        rows, id_column = (
-            encode_table(fitted.encoding, table, options, source),
-            fitted.reading.get("id", "id"),
-        )
+        table, id_column = open_table(source, fitted, options, bad), fitted.reading.get("id", "id")
         heading = next((name for name in table.cells if loosely(name) == loosely(id_column)), "row")
         names = table.numbers if heading == "row" else [str(id).strip() for id in table.cells[heading]]
+        heading, names = (heading, names) if table.ids is None else ("file", table.ids)
+        X = inputs_of(table, fitted, source)
     bad.report()
-    return heading, names, rows
+    return heading, names, X

@@ -2,22 +2,27 @@
 
 import csv
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from cl_lightning.data.intake import counted, listed, warn
+from cl_lightning.data.tables import load_table
 from cl_lightning.errors import UserError, suggestion
 from cl_lightning.estimator._classifier import Classifier
-from cl_lightning.estimator._data_files import FileOptions, Samples, read_ids, read_labelled
+from cl_lightning.estimator._columns import name_in
+from cl_lightning.estimator._data_files import FileOptions, mode_of_data, read_ids, read_labelled
+from cl_lightning.estimator._encoding import Images
 from cl_lightning.estimator._fitted import Fitted
-from cl_lightning.estimator._gate import judge
 from cl_lightning.estimator._names import PAGE_FILE, holds_classifier
 from cl_lightning.estimator._page import describe_accuracy
-from cl_lightning.estimator._saving import leave_one_out, updating, write_model
-from cl_lightning.estimator._words import describe_revision, describe_update
-from cl_lightning.ledger import Update
+from cl_lightning.estimator._review import decisions
+from cl_lightning.estimator._saving import MOST_CHECKED, updating, write_model
+from cl_lightning.estimator._serving import judge
+from cl_lightning.estimator._tables import Tables
+from cl_lightning.estimator._words import describe_revision, describe_update, time_of
+from cl_lightning.ledger import id_key, is_made_up
 from cl_lightning.reporting.text import aligned
 
 _MOST_REVISIONS = 10
@@ -45,66 +50,57 @@ def learn(
     if test is not None and not test.exists():
         raise UserError(f"There is no {test}. Give --test a labelled table or folder.")
     with nullcontext() if dry_run else updating(folder, _say_waiting(folder)):
-        model = Classifier.load(folder) if holds_classifier(folder) else Classifier(**parameters)
+        model = Classifier.load(folder) if holds_classifier(folder) else Classifier()
         before = model._state() if model.__sklearn_is_fitted__() else None
-        if parameters.get("features", model.features) != model.features:
-            raise UserError(
-                f"{folder} was made with the features {model.features!r}, which cannot change. Leave "
-                "--features out, or learn into a new folder."
-            )
-        model.set_params(**parameters)
-        ledger = model._new_ledger() if before is None else before.ledger
-        ledger.revisions, ledger.memory_size = model.revisions, model.memory_size
+        configure(model, parameters)
+        if before and options.id and isinstance(tables := before.encoding, Tables):
+            used = name_in(options.id, [column["name"] for column in tables.used])
+            configure(model, {"columns": {used: "ignore"}} if used else {})
         try:
-            samples = read_labelled(data, before, options, model.features)
+            delivery = read_labelled(data, before, options)
         except UserError as error:
             if before is None:  # the folder's name may be mistyped
                 raise UserError(f"{error} ({folder} holds no model yet, so this would start one.)") from None
             raise
-        _warn_of_repeats(samples, before)
-        update = ledger.learn(samples.rows, samples.labels, samples.ids, note=data.resolve().name)
-        after = Fitted.after_update(
-            update, samples.encoding, ledger, before.times if before else None, samples.reading
-        )
-        lines = list(_report(after, update, None if dry_run else folder))
-        if before and (
-            lost := [label for label in before.classes.tolist() if label not in after.snapshot.classes]
-        ):
-            lines.append(f"No sample of {listed(lost)} is left, so the model no longer gives that answer.")
-        if before is None:
-            lines[1:1] = [f"  {heading}: {line}" for heading, line in samples.encoding.summary().items()]
+        after = model._learn(delivery, progress=True)._state()
+        lines = list(_report(before, after, None if dry_run else folder))
         if test is not None:
-            verdict = judge(before, after, read_labelled(test, after, options, learning=False), max_drop)
-            lines.append(verdict.words)
-            if verdict.failure:
-                tried = [*_report(after, update, None), verdict.words]
-                raise GateFailed(
-                    f"{verdict.failure}. The update was not saved, and {folder} is unchanged.", tried
-                )
-        return [*lines, *_finish(model, after, folder, dry_run)]
+            words, verdict = judge(before, after, read_labelled(test, after, options, learning=False))
+            lines.append(words)
+            if verdict and (failure := verdict.failure(max_drop)):
+                tried = [*_report(before, after, None), words]
+                raise GateFailed(f"{failure} The update was not saved, and {folder} is unchanged.", tried)
+        return [*lines, *_finish(model, folder, dry_run, mode_of_data(data, delivery))]
 
 
-def edit(folder: Path, change: Callable[[Classifier], Any], dry_run: bool = False) -> list[str]:
-    """Apply `change` to the saved model, and save it."""
+def edit(folder: Path, changes: Iterable[Callable[[Classifier], Any]], dry_run: bool = False) -> list[str]:
+    """Apply the changes to the saved model in turn, and save it."""
     if not holds_classifier(folder):
         Classifier.load(folder)  # which says so, before a lock is put there
     with nullcontext() if dry_run else updating(folder, _say_waiting(folder)):
-        model = Classifier.load(folder)
-        earlier = len(model._state().snapshot.history)
-        change(model)
-        after = model._state()
-        updates = after.snapshot.history[earlier:]
-        lines = [line for update in updates for line in _report(after, update, None if dry_run else folder)]
-        return [*lines, *_finish(model, after, folder, dry_run)]
+        model, lines = Classifier.load(folder), list[str]()
+        for change in changes:
+            before = model._state()
+            change(model)
+            if model._state() is not before:
+                lines += _report(before, model._state(), None if dry_run else folder)
+        return [*lines, *_finish(model, folder, dry_run)]
+
+
+def configure(model: Classifier, parameters: Mapping[str, Any]) -> Classifier:
+    """Set the parameters that a command was given. Its kinds of columns add to the earlier ones."""
+    columns = dict(model.columns or {})
+    for name, kind in parameters.get("columns", {}).items():
+        columns[name_in(name, list(columns)) or name] = kind
+    return model.set_params(**{**parameters, "columns": columns or None})
 
 
 def history(folder: Path) -> list[str]:
-    fitted = Classifier.load(folder)._state()
-    snapshot = fitted.snapshot
+    snapshot = Classifier.load(folder)._state().snapshot
     updates = [
         [
             update.number,
-            fitted.time_of(update.number),
+            time_of(update),
             f"{update.stored:,}",
             describe_update(update) + " Undone later." * update.undone,
         ]
@@ -119,19 +115,47 @@ def history(folder: Path) -> list[str]:
     return lines
 
 
+def relabel_listed(model: Classifier, path: Path) -> None:
+    fitted = model._state()
+    table = load_table(
+        path,
+        expected=["id", "label", "decision", *filter(None, map(fitted.reading.get, ("id", "label")))],
+        header=True,
+    )
+    model.relabel(*decisions(table.cells, fitted, str(path)))
+
+
 def forget_listed(model: Classifier, path: Path, skip_unknown: bool) -> None:
     fitted = model._state()
-    ids = read_ids(path, fitted.reading.get("id"), fitted.ledger)
-    if unknown := [id for id in ids if id not in fitted.ledger]:
+    record = fitted.snapshot.record
+    stored = {id_key(id): id for id in record.ids}
+    if isinstance(fitted.encoding, Images):  # an image that has moved keeps the id of its first path
+        for id, file in zip(record.ids, record.rows.notes, strict=True):
+            parts = Path(file or "").parts
+            for name in (file or "", *("/".join(parts[-depth:]) for depth in range(3, len(parts)))):
+                stored.setdefault(name, id)
+    ids = read_ids(path, fitted.reading.get("id"), lambda id: id_key(id) in stored)
+    held = zip(ids, fitted.snapshot.holds(ids), strict=True)
+    known = [id if is_held else stored[id_key(id)] for id, is_held in held if id_key(id) in stored]
+    if unknown := [id for id in ids if id_key(id) not in stored]:
         share = f"{len(unknown):,} of the {counted(len(ids), 'id')} in {path}"
         problem = f"The model has no sample for {share}: {listed(unknown)}."
+        cases = {key.casefold(): id for key, id in stored.items()}
+        if alike := [cases[id_key(id).casefold()] for id in unknown if id_key(id).casefold() in cases]:
+            raise UserError(f"{problem} Nothing was forgotten. It has {listed(alike)}, in another case.")
+        if not known and any(map(is_made_up, record.ids)):
+            raise UserError(
+                f"{problem} Nothing was forgotten. Samples that were learned without --id have made-up ids, "
+                "which `cl-lightning history --samples` lists. To give them yours, learn their files again "
+                "with --id."
+            )
         if not skip_unknown:
             raise UserError(
                 f"{problem} Nothing was forgotten. Check them against `cl-lightning history --samples`, "
                 "or add --skip-unknown."
             )
         warn(problem)
-    if known := [id for id in ids if id in fitted.ledger]:
+    if known:
         model.forget(known)
 
 
@@ -161,30 +185,37 @@ def labels_and_name(model: Classifier, text: str, option: str) -> tuple[list[str
     return fitting[0]
 
 
-def _report(fitted: Fitted, update: Update, folder: Path | None) -> Iterator[str]:
+def _report(before: Fitted | None, after: Fitted, folder: Path | None) -> Iterator[str]:
     """What an update did and, if it is saved in a `folder`, the commands that follow from it."""
-    command = f"cl-lightning edit {shlex.quote(str(folder))}"
+    update, snapshot, name = after.update, after.snapshot, shlex.quote(str(folder))
+    assert update is not None
     yield f"Update {update.number}: {describe_update(update)}"
-    revisions = [fitted.snapshot.revisions[number - 1] for number in update.revisions]
+    if before is None or before.encoding.summary() != after.encoding.summary():
+        yield from (f"  {heading}: {line}" for heading, line in after.encoding.summary().items())
+    revisions = [snapshot.revisions[number - 1] for number in update.revisions]
     for revision in revisions[:_MOST_REVISIONS]:
-        accept = f"; accept with `{command} --accept {revision.number}`"
+        accept = f"; accept with `cl-lightning edit {name} --accept {revision.number}`"
         hint = accept if folder and revision.status == "proposed" else ""
-        yield f"Revision {revision.number}: {describe_revision(revision, fitted.snapshot)}{hint}."
+        yield f"Revision {revision.number}: {describe_revision(revision, snapshot)}{hint}."
     if len(revisions) > _MOST_REVISIONS:
         yield f"`cl-lightning history` lists the {len(revisions) - _MOST_REVISIONS:,} other revisions."
+    if folder and any(revision.status == "proposed" for revision in revisions):
+        yield f"To decide sample by sample, start with `cl-lightning review {name} -o review.csv`."
+    lost = [label for label in before.snapshot.classes if label not in snapshot.classes] if before else []
+    if lost and update.kind not in ("merge", "rename"):
+        yield f"No sample of {listed(lost)} is left, so the model no longer gives that answer."
     if update.kind == "forget":
         yield "Copies of the folder, exports and your own data files still hold what they held."
-        if update is fitted.snapshot.history[-1]:
-            yield "These samples still affect the scaling and the hyperparameters. --refit removes that."
-    elif folder and update.number > 1 and update.kind not in ("undo", "refit"):
-        yield f"Undo with `{command} --undo {update.number}`."
+    elif folder and update.number > 1 and not update.idle and (update.kind != "refit" or update.options):
+        yield f"Undo with `cl-lightning edit {name} --undo {update.number}`."
 
 
-def _finish(model: Classifier, fitted: Fitted, folder: Path, dry_run: bool) -> list[str]:
-    answers = None if dry_run else write_model(folder, model.get_params(deep=False), fitted, page=True)
+def _finish(model: Classifier, folder: Path, dry_run: bool, data_mode: int = 0o666) -> list[str]:
+    fitted = model._state()
+    answers = None if dry_run else write_model(folder, model._parameters(), fitted, True, data_mode)[1]
     snapshot = fitted.snapshot
     size = f"{counted(len(snapshot), 'sample')} under {counted(len(snapshot.classes), 'label')}"
-    accuracy = describe_accuracy(leave_one_out(fitted) if answers is None else answers, len(snapshot))
+    accuracy = describe_accuracy(answers or fitted.leave_one_out(MOST_CHECKED), len(snapshot))
     if dry_run:
         return [f"The model would hold {size}. {accuracy}", "This was a dry run, and nothing was saved."]
     return [f"The model holds {size}; see {folder / PAGE_FILE}.", accuracy]
@@ -197,19 +228,6 @@ def _check_can_hold_a_model(folder: Path) -> None:
         raise UserError(
             f"{folder} holds no classifier, and is not empty: it has {listed(others, 3)}. Name a new or "
             "empty folder. The data come first, and the model's folder second."
-        )
-
-
-def _warn_of_repeats(samples: Samples, before: Fitted | None) -> None:
-    """Without ids, a file that is sent twice is stored twice."""
-    if before is None or samples.ids is not None or samples.rows.notes is None:
-        return
-    stored = set(before.snapshot.notes)
-    repeats = sum(note in stored for note in samples.rows.notes)
-    if 2 * repeats > len(samples.rows):
-        warn(
-            f"{repeats:,} of the {counted(len(samples.rows), 'row')} look like stored samples, and are "
-            "stored again. To replace samples, give each an id with --id."
         )
 
 

@@ -1,6 +1,7 @@
-"""Sampling, distances and neighbours, with no random state."""
+"""Sampling, hashes, distances and neighbours, with no random state."""
 
 from collections.abc import Iterable, Iterator
+from hashlib import blake2b
 
 import numpy as np
 
@@ -26,6 +27,60 @@ def blocks(count: int, size: int = 2048) -> Iterator[slice]:
 def objects(values: Iterable[object]) -> np.ndarray:
     """A flat array of the values as they are. `np.array` would turn a mix of numbers and text into text."""
     return np.fromiter(values, dtype=object)
+
+
+def prints_of(*parts: np.ndarray) -> np.ndarray:
+    """A uint64 for each row of these parts, which hold numbers or strings. Saves keep it, so it is fixed."""
+    prints = np.zeros(len(parts[0]), np.uint64)
+    for part in parts:
+        part = part[:, None] if part.ndim == 1 else part
+        if not part.size:
+            continue
+        if part.dtype == object:
+            texts = ("\x1f".join(map(str, row)).encode(errors="surrogatepass") for row in part.tolist())
+            prints += np.frombuffer(b"".join(blake2b(text, digest_size=8).digest() for text in texts), "<u8")
+        else:
+            factors = _mixed(np.arange(1, 1 + part[0].nbytes // 4, dtype=np.uint64)) | np.uint64(1)
+            for some in blocks(len(part)):
+                values = part[some]
+                if values.dtype.kind == "f":  # one zero, and one NaN
+                    values = np.where(np.isnan(values), values.dtype.type("nan"), values + 0)
+                prints[some] += np.ascontiguousarray(values).view(np.uint32) @ factors
+        prints = _mixed(prints)
+    return prints
+
+
+def _mixed(words: np.ndarray) -> np.ndarray:
+    """The last step of SplitMix64."""
+    words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return words ^ (words >> np.uint64(31))
+
+
+def firsts(values: np.ndarray) -> np.ndarray:
+    """The place of the first of each distinct value, in order."""
+    return np.sort(np.unique(values, return_index=True)[1])
+
+
+def lasts(values: np.ndarray) -> np.ndarray:
+    """The place of the last of each distinct value, in the order of the values."""
+    return len(values) - 1 - np.unique(values[::-1], return_index=True)[1]
+
+
+def places_in(rising: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places in `rising` of those values that it holds, and a mask of which these are."""
+    places = np.searchsorted(rising, values)
+    found = places < len(rising)
+    found[found] = rising[places[found]] == values[found]
+    return places[found], found
+
+
+def ranks(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The rank of each value within its group, from 0."""
+    order = np.lexsort((values, groups))
+    result = np.empty(len(order), np.int64)
+    result[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return result
 
 
 def squared_norms(points: np.ndarray) -> np.ndarray:

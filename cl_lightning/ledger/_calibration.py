@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
-from cl_lightning.ledger._arrays import nearest, sample
+from cl_lightning.ledger._arrays import firsts, nearest, sample
 from cl_lightning.ledger._inputs import Inputs
 from cl_lightning.ledger._store import Store
 
@@ -21,7 +21,7 @@ _DISTANCE_WEIGHT = 0.5
 class Calibration:
     temperature: float
     distance_unit: float
-    """The typical distance from a stored row to its nearest neighbour."""
+    """The typical distance from a stored row to the nearest one that is no copy of it."""
     familiarities: np.ndarray
     """Of stored rows, each held out, in rising order."""
     chosen_at: tuple[int, int]
@@ -30,11 +30,6 @@ class Calibration:
     def familiarity(self, scores: np.ndarray, distances: np.ndarray) -> np.ndarray:
         return _familiarity(scores, distances / self.distance_unit)
 
-    def threshold(self, false_rejection: float) -> float:
-        """The familiarity that about this share of inputs like the stored ones falls below."""
-        rank = int(false_rejection * (len(self.familiarities) + 1))
-        return float(self.familiarities[max(0, rank - 1)])
-
 
 def calibrate(
     store: Store, inputs: Inputs, slots: np.ndarray, scores: np.ndarray, columns: np.ndarray
@@ -42,7 +37,8 @@ def calibrate(
     """From the leave-one-out `scores` of the rows `slots`, whose own labels are in `columns`."""
     marks = landmarks(store)
     places, squares = nearest(inputs.points(store.rows, slots), inputs.points(store.rows, marks), 2)
-    distances = np.sqrt(np.where(marks[places[:, 0]] == slots, squares[:, -1], squares[:, 0]))
+    is_copy = store.rows.prints[marks[places[:, 0]]] == store.rows.prints[slots]
+    distances = np.sqrt(np.where(is_copy, squares[:, -1], squares[:, 0]))
     unit = max(float(distances.mean()), 0.05)
     familiarities = np.sort(_familiarity(scores, distances / unit))
     chosen_at = int(store.serials[-1]), len(store.slots)
@@ -71,8 +67,9 @@ def fit_temperature(scores: np.ndarray, columns: np.ndarray) -> float:
 
 
 def landmarks(store: Store) -> np.ndarray:
-    """The slots of the rows that an input's distance is measured to."""
-    return sample(store.slots, MOST_LANDMARKS)
+    """The slots of the rows that an input's distance is measured to. No two are copies."""
+    slots = sample(store.slots, MOST_LANDMARKS)
+    return slots[firsts(store.rows.prints[slots])]
 
 
 def _familiarity(scores: np.ndarray, distances: np.ndarray) -> np.ndarray:

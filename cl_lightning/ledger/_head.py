@@ -3,9 +3,10 @@
 import copy
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import blas, cholesky, solve_triangular
 
-from cl_lightning.ledger._arrays import blocks, squared_norms
+from cl_lightning.ledger._arrays import blocks, places_in, squared_norms
 from cl_lightning.ledger._settings import Settings
 from cl_lightning.ledger._store import Changes, Store
 
@@ -89,7 +90,12 @@ class Head:
         self.weights = self._solve(sums)
 
     def leave_one_out(self, slots: np.ndarray) -> np.ndarray:
-        """For each of these rows, the scores of a head that was solved without it."""
+        """For each of these rows, the scores of a head that was solved without it and its copies."""
+        store = self.store
+        prints, groups = np.unique(store.rows.prints[slots], return_inverse=True)
+        places, found = places_in(prints, store.rows.prints[store.slots])
+        shape = len(prints), self.weights.shape[1]
+        copies = sparse.csr_matrix((np.ones(len(places)), (places, store.labels[store.slots[found]])), shape)
         scores = np.empty((len(slots), self.weights.shape[1]))
         corrections = self._corrections[: len(self._signs)]
         for part in blocks(len(slots)):
@@ -100,9 +106,8 @@ class Head:
                 half = solve_triangular(self._factor, features.T, lower=True, check_finite=False)
                 leverage = squared_norms(half.T)
             leverage -= (features @ corrections.T) ** 2 @ self._signs
-            fit = features @ self.weights
-            fit[np.arange(len(fit)), self.store.labels[slots[part]]] -= leverage
-            scores[part] = fit / (1 - leverage[:, None])
+            own = leverage[:, None] * copies[groups[part]].toarray()
+            scores[part] = (features @ self.weights - own) / (1 - own.sum(1, keepdims=True))
         return scores
 
     def _solve(self, right: np.ndarray) -> np.ndarray:

@@ -20,7 +20,8 @@ _BLOCK_VARIANCE = 16.0  # beside other columns, an encoder's vector counts as mu
 _UNEVEN_SPREADS = 4.0
 _LEAST_RELEVANCE = 0.02
 _LEAST_COUNT = 2  # a category that occurs once says nothing about any other row
-_MOST_CATEGORIES = 250
+_MOST_CATEGORIES = 2000
+_FOLLOWED_SINGLY = 250  # past this, one new category is not worth solving afresh
 
 _Factor = np.ndarray | float
 
@@ -44,7 +45,20 @@ class Inputs:
 
     @cached_property
     def _places(self) -> list[dict[str, int]]:
-        return [{value: place for place, value in enumerate(values)} for values in self.vocabularies]
+        """Under each category as it is spelled, and without its case."""
+        spelled = [{value: place for place, value in enumerate(values)} for values in self.vocabularies]
+        return [{value.casefold(): place for value, place in places.items()} | places for places in spelled]
+
+    def codes(self, rows: Rows) -> np.ndarray:
+        """Each category's place in its vocabulary, or -1."""
+        codes = np.empty(rows.categories.shape, np.int64)
+        for column, (cells, places) in enumerate(zip(rows.categories.T, self._places, strict=True)):
+            codes[:, column] = [places.get(cell, places.get(cell.casefold(), -1)) for cell in cells]
+        return codes
+
+    def unknown(self, rows: Rows) -> np.ndarray:
+        """Which categories are there, and count as missing."""
+        return (self.codes(rows) < 0) & (rows.categories != "")
 
     def points(self, rows: Rows, slots: np.ndarray | None = None) -> np.ndarray:
         """Of all rows or of some, in float32. A row's point is the same in any batch, bit for bit."""
@@ -59,18 +73,19 @@ class Inputs:
         points[:, :start] = _standardised(_values(rows), self.centre, self.spread) * self.weight
         points[:, start : start + len(self.missing_weight)] = np.isnan(rows.numbers) * self.missing_weight
         start += len(self.missing_weight)
-        for cells, places, weight in zip(rows.categories.T, self._places, self.category_weight, strict=True):
-            codes = np.fromiter((places.get(cell, -1) for cell in cells), np.int64, len(cells))
+        for codes, known, weight in zip(
+            self.codes(rows).T, self.vocabularies, self.category_weight, strict=True
+        ):
             points[codes >= 0, start + codes[codes >= 0]] = weight
-            start += len(places)
+            start += len(known)
 
     def overlooks(self, rows: Rows) -> bool:
         """Whether the rows hold a new category, or a new value in a column of numbers that never varied."""
         first = len(self.centre) - rows.numbers.shape[1]
         constant = self.spread[first:] == 0
         return bool((abs(rows.numbers[:, constant] - self.centre[first:][constant]) > 0).any()) or any(
-            len(places) < _MOST_CATEGORIES and not places.keys() >= set(cells) - {""}
-            for cells, places in zip(rows.categories.T, self._places, strict=True)
+            len(known) < _MOST_CATEGORIES and count > len(known) // _FOLLOWED_SINGLY * 10
+            for count, known in zip(self.unknown(rows).sum(0), self.vocabularies, strict=True)
         )
 
     def following(self, rows: Rows, live: np.ndarray) -> "Inputs":
@@ -150,8 +165,12 @@ def _location(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _vocabulary(cells: np.ndarray, known: tuple[str, ...]) -> tuple[str, ...]:
-    """The commonest values. Known ones keep their place, so that a full vocabulary stops changing."""
-    counts, kept = Counter(cells), set(known)
+    """The commonest values, in their usual case. Known ones stay, so that a full vocabulary is stable."""
+    spellings, kept = Counter(cells), set(known)
+    usual: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    for value in sorted(spellings, key=lambda value: (value not in kept, -spellings[value], value)):
+        counts[usual.setdefault(value.casefold(), value)] += spellings[value]
     common = [value for value, count in counts.items() if value and count >= _LEAST_COUNT]
     common.sort(key=lambda value: (value not in kept, -counts[value], value))
     return tuple(sorted(common[:_MOST_CATEGORIES]))

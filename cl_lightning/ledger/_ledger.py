@@ -1,9 +1,11 @@
 """The ledger's operations. Each turns one `State` into the next; the head catches up when it is asked."""
 
+import secrets
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import datetime, timezone
 from typing import Any
 
 import numpy as np
@@ -14,12 +16,13 @@ from cl_lightning.ledger._arrays import objects, sample
 from cl_lightning.ledger._calibration import CALIBRATION_ROWS, calibrate, probabilities
 from cl_lightning.ledger._checks import checked_ids, checked_labels
 from cl_lightning.ledger._head import Head, label_boost
-from cl_lightning.ledger._journal import REVERSIBLE, Revision, Update
+from cl_lightning.ledger._journal import Revision, Update
+from cl_lightning.ledger._resends import Likeness, recognise
 from cl_lightning.ledger._revisions import find_revisions
 from cl_lightning.ledger._rows import Rows
 from cl_lightning.ledger._settings import Settings, has_moved_on
-from cl_lightning.ledger._snapshot import LeaveOneOut, Snapshot
-from cl_lightning.ledger._state import State
+from cl_lightning.ledger._snapshot import LeaveOneOut, Record, Snapshot
+from cl_lightning.ledger._state import Earlier, State
 from cl_lightning.ledger._votes import Voters
 
 MAX_ROWS = 2_000_000
@@ -32,17 +35,24 @@ class Ledger:
     Every method that changes it is one numbered update. An update that fails changes nothing.
 
     Args:
-        revisions: What to do when fresh samples show that stored ones have a stale label: "apply" relabels
-            those, "propose" waits for `accept`, and "off" does not look.
-        memory_size: The most samples to keep, shared evenly among the labels. Those dropped are gone for
-            good, also after `undo`. None keeps all, up to `MAX_ROWS`.
+        revisions: What to do when fresh samples show that stored ones have a stale label. "auto" relabels
+            those on decisive evidence, and otherwise waits for `accept`. "apply" always relabels, "propose"
+            always waits, and "off" does not look.
+        memory_size: The most samples to keep, shared evenly among the labels. About as many more are held
+            for `undo`. None keeps all, up to `MAX_ROWS`.
         seed: Of the random features.
+        stream: Whether every row is a new sample, and nothing is kept for `undo`.
     """
 
-    MODES = ("apply", "propose", "off")
+    MODES = ("auto", "apply", "propose", "off")
 
-    def __init__(self, revisions: str = "apply", memory_size: int | None = None, seed: int = 0) -> None:
+    def __init__(
+        self, revisions: str = "auto", memory_size: int | None = None, seed: int = 0, stream: bool = False
+    ) -> None:
         self.revisions, self.memory_size, self.seed = revisions, memory_size, check_count("seed", seed)
+        self.stream = stream
+        self.options: dict[str, Any] = {}
+        """Its owner's, as plain data. Each update notes those that have changed, so that `undo` can too."""
         self._check_options()
         self._lock = threading.RLock()
         self._state = State()
@@ -54,13 +64,14 @@ class Ledger:
     def __len__(self) -> int:
         return len(self._state.store.slots)
 
-    def __contains__(self, sample_id: object) -> bool:
-        return len(self._state.store.versions(checked_ids([sample_id]))) > 0
-
     @property
     def settings(self) -> Settings | None:
         """The scaling, the features and the ridge; None while no samples are stored."""
         return self._state.settings
+
+    @property
+    def record(self) -> Record:
+        return Record.of(self._state)
 
     def ids_of(self, label: Any) -> list[Any]:
         """The ids of the stored samples that have a label."""
@@ -74,81 +85,97 @@ class Ledger:
         return state.journal.revisions(state.store, state.names)
 
     def learn(
-        self, rows: Rows, labels: Iterable[Any], ids: Iterable[Any] | None = None, note: str = ""
+        self, rows: Rows, labels: Any, ids: Any = None, note: str = "", likeness: Likeness | None = None
     ) -> Update:
-        """Store samples, and look for revised labels. A sample with a stored id replaces the stored one."""
+        """Store samples, and look for revised labels.
+
+        A sample with a stored id replaces the stored one. One that is sent again unchanged says nothing.
+        """
         with self._changing() as before:
             self._check_options()
-            if self.memory_size is None and len(self) + len(rows) > MAX_ROWS:
-                raise UserError(
-                    f"A ledger stores at most {MAX_ROWS:,} samples. It has {len(self):,}, and "
-                    f"{len(rows):,} more are too many. Set memory_size to keep a balanced sample of them."
-                )
-            state, replaced = _edits.add(before, rows, checked_labels(labels, len(rows)), ids)
-            novel = before.settings is not None and before.settings.inputs.overlooks(rows)
+            if not len(rows):
+                raise UserError("There are no samples to learn. Give at least one.")
+            labels = checked_labels(labels, len(rows))
+            ids = [None] * len(rows) if ids is None else checked_ids(ids, len(rows))
+            if len(before.store.rows):
+                rows.check_like(before.store.rows)
+            state, details = self._with_rows(before, rows, labels, ids, likeness or Likeness())
+            self._check_room(state)
+            novel = details["added"] and state.settings is not None and state.settings.inputs.overlooks(rows)
             state = state.with_fitting_settings(self.seed, novel=novel)
-            if self.revisions != "off":
+            if self.revisions != "off" and details["added"]:
                 assert state.settings
                 if self._voters is None or self._voters.inputs is not state.settings.inputs:
                     self._voters = Voters(state.settings.inputs)
-                apply = self.revisions == "apply"
-                store, journal = find_revisions(state.store, state.journal, self._voters, apply)
+                store, journal = find_revisions(state.store, state.journal, self._voters, self.revisions)
                 state = replace(state, store=store, journal=journal)
-            unlimited = len(state.store.slots)
-            if self.memory_size is not None:
-                state = replace(state, store=state.store.limited(self.memory_size))
-            removed = unlimited - len(state.store.slots)
-            return self._commit(
-                state, "learn", note=str(note), added=len(rows), replaced=replaced, removed=removed
-            )
+            if self.memory_size is not None and (details["added"] or len(self) > self.memory_size):
+                state, dropped = _edits.limit(state, self.memory_size, 0 if self.stream else self.memory_size)
+                details |= dropped
+            return self._commit("learn", state, details | {"note": str(note)})
 
-    def relabel(self, ids: Iterable[Any], labels: Iterable[Any]) -> Update:
-        """Give stored samples other labels, one for each id."""
+    def relabel(self, ids: Any, labels: Any) -> Update:
+        """Set or confirm the labels of stored samples, one for each id. No revision overrides these."""
         with self._changing() as state:
-            return self._commit(_edits.relabel(state, ids, labels), "relabel")
+            return self._commit("relabel", *_edits.relabel(state, ids, labels))
 
-    def merge(self, labels: Iterable[Any], into: Any) -> Update:
-        """Give all stored samples of these labels the label `into`, which may be new."""
+    def merge(self, labels: Any, into: Any) -> Update:
+        """Give all samples of these labels, and those that come with them later, the label `into`."""
         with self._changing() as state:
-            return self._commit(_edits.merge(state, labels, into), "merge")
+            return self._commit("merge", *_edits.merge(state, labels, into))
 
     def rename(self, old: Any, new: Any) -> Update:
         """Give a label a name that no other has."""
         with self._changing() as state:
-            return self._commit(_edits.rename(state, old, new), "rename")
+            return self._commit("rename", *_edits.rename(state, old, new))
 
     def accept(self, revision: int) -> Update:
         """Apply a proposed revision."""
         with self._changing() as state:
-            return self._commit(_edits.accept(state, revision), "accept", target=int(revision))
+            return self._commit("accept", *_edits.decide(state, revision, "accepted"))
+
+    def reject(self, revision: int) -> Update:
+        """Drop a revision. Its samples are not proposed for that label again."""
+        with self._changing() as state:
+            return self._commit("reject", *_edits.decide(state, revision, "rejected"))
 
     def undo(self, number: int | None = None) -> Update:
         """Take back one update, by default the latest, and the revisions that it caused. Later ones stay."""
-        with self._changing() as before:
-            state, number = _edits.undo(before, number)
-            removed = len(state.store.changes_since(before.store).removed)
-            return self._commit(state, "undo", target=number, removed=removed)
+        with self._changing() as state:
+            return self._commit("undo", *_edits.undo(state, number))
 
-    def forget(self, ids: Iterable[Any]) -> Update:
-        """Remove samples for good, with their earlier versions and all that the journal says about them.
-
-        They still have a small part in the settings, such as a column's mean, until `refit`.
-        """
-        with self._changing() as before:
-            state = _edits.forget(before, ids)
-            self._voters = None
-            return self._commit(state, "forget", removed=len(before.store.slots) - len(state.store.slots))
+    def forget(self, ids: Any) -> Update:
+        """Remove samples for good, with their earlier versions, and derive all else afresh without them."""
+        with self._changing() as state:
+            return self._commit("forget", *_edits.forget(state, ids))
 
     def refit(self) -> Update:
         """Choose the settings afresh. The result equals a new ledger that has learned the stored samples."""
         with self._changing() as state:
-            self._head = self._voters = None
-            return self._commit(replace(state, settings=None, calibration=None, earlier=()), "refit")
+            return self._commit("refit", state.unsolved(), {})
+
+    def recode(self, rows: Rows) -> None:
+        """Put `rows` in the place of the `record`'s, as a part of the latest or the next update."""
+        with self._changing() as state:
+            self._snapshot, self._head, self._voters = None, None, None
+            self._state = replace(state, store=replace(state.store, rows=rows, room=None)).unsolved()
+
+    @contextmanager
+    def at(self, snapshot: Snapshot) -> Iterator["Ledger"]:
+        """Hold the ledger as it was at a snapshot, whatever an update that did not finish has left."""
+        with self._lock:
+            if self._state is not snapshot.state:
+                self._snapshot, self._head, self._voters = None, None, None
+                self._state = replace(snapshot.state, store=replace(snapshot.state.store, room=None))
+                snapshot.state, self._snapshot = self._state, snapshot
+            yield self
 
     def snapshot(self) -> Snapshot:
         """The classifier as it is now. This is where the work of solving is done."""
         with self._changing() as state:
             if self._snapshot is None:
+                if state.settings is None:
+                    self._state = state = state.with_fitting_settings(self.seed)
                 if state.settings is not None and state.calibration is None:
                     slots = sample(state.store.slots, CALIBRATION_ROWS)
                     calibration = calibrate(state.store, state.settings.inputs, slots, *self._held_out(slots))
@@ -159,9 +186,7 @@ class Ledger:
     def solution(self) -> tuple[list[Any], np.ndarray]:
         """The labels and the weights of a snapshot, without the work of calibrating it."""
         with self._changing() as state:
-            codes = np.flatnonzero(state.store.counts)
-            weights = self._by_class(self._solved().weights) if len(codes) else np.empty((0, 0))
-            return [state.names[code] for code in codes], weights
+            return state.classes, self._by_class(self._solved().weights) if len(self) else np.empty((0, 0))
 
     def discard_solution(self) -> None:
         """Free the head's memory. The next solution is then computed from the stored rows alone."""
@@ -169,11 +194,11 @@ class Ledger:
             self._head = None
 
     def leave_one_out(self, most: int | None = None) -> LeaveOneOut:
-        """The answer for each stored sample if it were left out; with `most`, for an even sample of them."""
+        """The answer for each sample if it and its copies were left out; with `most`, for an even sample."""
         with self._changing() as state:
             snapshot, slots = self.snapshot(), sample(state.store.slots, most)
             if not len(slots):
-                return LeaveOneOut(*[np.empty(0)] * 6)
+                return LeaveOneOut(*[np.empty(0, int)] * 7)
             scores, columns = self._held_out(slots)
         classes, own = objects(snapshot.classes), (np.arange(len(slots)), columns)
         predicted, confidence = (
@@ -181,15 +206,18 @@ class Ledger:
             probabilities(scores, snapshot.temperature).max(1),
         )
         own_scores, scores[own] = scores[own], -np.inf
-        ids, notes = state.store.ids[slots], state.store.rows.notes[slots]
-        return LeaveOneOut(ids, classes[columns], predicted, notes, own_scores - scores.max(1), confidence)
+        store, margins = state.store, own_scores - scores.max(1)
+        stored = store.ids[slots], classes[columns], store.confirmed[slots], store.rows.notes[slots]
+        return LeaveOneOut(*stored, predicted, margins, confidence)
 
     def copy(self) -> "Ledger":
         """An independent ledger. It shares the stored rows, which never change, and so is cheap."""
         with self._lock:
-            twin = Ledger(self.revisions, self.memory_size, self.seed)
+            twin = Ledger(self.revisions, self.memory_size, self.seed, self.stream)
+            twin.options = self.options
             twin._state = replace(self._state, store=replace(self._state.store, room=None))
-            twin._head, twin._snapshot = self._head and self._head.copy(), self._snapshot
+            twin._head = self._head and self._head.copy()
+            twin._snapshot = self._snapshot and Snapshot(twin._state, self._snapshot.weights)
             return twin
 
     def state(self, solved: bool = True) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -199,15 +227,15 @@ class Ledger:
         """
         with self._changing():
             weights = self.snapshot().weights if solved else None
-            options = {"revisions": self.revisions, "memory_size": self.memory_size, "seed": self.seed}
+            arguments = {name: getattr(self, name) for name in ("revisions", "memory_size", "seed", "stream")}
             head = self._solved() if solved and len(self) >= _saving.ROWS_WORTH_SUMS else None
-            return _saving.save(options, self._state, weights, head)
+            return _saving.save(arguments, self._state, weights, head)
 
     @classmethod
     def from_state(cls, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "Ledger":
-        options, state, weights, head = _saving.load(meta, arrays)
-        ledger = cls(**options)
-        ledger._state, ledger._head = state, head
+        arguments, state, weights, head = _saving.load(meta, arrays)
+        ledger = cls(**arguments)
+        ledger._state, ledger._head, ledger.options = state, head, state.options
         ledger._snapshot = None if weights is None else Snapshot(state, weights)
         return ledger
 
@@ -224,6 +252,35 @@ class Ledger:
             if self.memory_size > MAX_ROWS:
                 raise UserError(f"memory_size must be at most {MAX_ROWS:,}; got {self.memory_size:,}.")
 
+    def _check_room(self, state: State) -> None:
+        if self.memory_size is None and len(state.store.slots) > MAX_ROWS:
+            raise UserError(
+                f"A ledger stores at most {MAX_ROWS:,} samples, and this would make "
+                f"{len(state.store.slots):,}. Set memory_size to keep a balanced sample of them."
+            )
+        if self.memory_size is not None and not self.stream and self.memory_size < len(state.classes):
+            raise UserError(
+                f"A memory_size of {self.memory_size:,} cannot hold a sample of each of the "
+                f"{len(state.classes):,} labels. Raise it, or set it to none to keep all samples."
+            )
+
+    def _with_rows(
+        self, state: State, rows: Rows, labels: list[Any], ids: list[Any], likeness: Likeness
+    ) -> _edits.Outcome:
+        if self.stream:
+            return _edits.add(state, rows, labels, ids, np.full(len(rows), -1))
+        slots, same, spent, digest = recognise(state, rows, labels, ids, likeness)
+        if same.any():
+            state = _edits.restate(state, slots[same], rows[same], objects(ids)[same].tolist())
+            self._head = self._head if state.settings else None
+        ids = [state.store.ids[slot] if slot >= 0 else one for one, slot in zip(ids, slots, strict=True)]
+        if spent.any():
+            rows, slots = rows[~spent], slots[~spent]
+            labels, ids = (objects(values)[~spent].tolist() for values in (labels, ids))
+        state, details = _edits.add(state, rows, labels, ids, slots)
+        details |= {"unchanged": details["unchanged"] + int(spent.sum()), "digest": digest}
+        return _edits.without_undone_twin(state, digest), details
+
     @contextmanager
     def _changing(self) -> Iterator[State]:
         with self._lock:
@@ -235,9 +292,12 @@ class Ledger:
                 self._head = self._voters = None
                 raise
 
-    def _commit(self, state: State, kind: str, **details: Any) -> Update:
+    def _commit(self, kind: str, state: State, details: dict[str, Any]) -> Update:
         before = self._state
-        state = state.with_fitting_settings(self.seed, removal=kind in ("undo", "forget"))
+        if state.settings is None:
+            self._head = self._voters = None
+        restored = before.earlier is not None and before.earlier.update == details.get("target")
+        state = state.with_fitting_settings(self.seed, removal=kind == "undo" and not restored)
         store, journal, number = state.store, state.journal, before.journal.next_number
         changes = store.changes_since(before.store)
         if (calibration := state.calibration) is not None and calibration is before.calibration:
@@ -245,6 +305,8 @@ class Ledger:
             if relabelled or has_moved_on(store, calibration.chosen_at, gained=0.1, lost=0.1):
                 state = replace(state, calibration=None)
         new_labels = np.setdiff1d(np.flatnonzero(store.counts), np.flatnonzero(before.store.counts))
+        options = {name: [old, self.options[name]] for name, old in before.options.items()}
+        options = {name: values for name, values in options.items() if values[0] != values[1]}
         update = Update(
             number,
             kind,
@@ -252,12 +314,30 @@ class Ledger:
             stored=len(store.slots),
             new_labels=tuple(new_labels.tolist()),
             revisions=journal.revised_since(before.journal),
+            options=options,
+            idle=store is before.store and journal is before.journal and not options and kind != "refit",
             **details,
         )
-        state = replace(state, journal=replace(journal, updates=(*journal.updates, update)))
-        self._snapshot, self._state = None, state.remembering(before) if kind in REVERSIBLE else state
-        edit = journal.edits[-1] if journal.edits and journal.edits[-1].update == number else None
-        return journal.shown(update, state.names, edit)
+        updates = journal.updates
+        if not self.stream:
+            time = datetime.now(timezone.utc).isoformat(timespec="seconds")
+            update = replace(update, time=time, stamp=secrets.token_hex(8))
+            if (
+                update.idle
+                and updates[-1].idle
+                and (updates[-1].kind, updates[-1].note) == (kind, update.note)
+            ):
+                updates, update = updates[:-1], replace(update, number=number - 1, stamp=updates[-1].stamp)
+        earlier = Earlier(update.number, before.settings, before.calibration)
+        state = replace(
+            state,
+            journal=replace(journal, updates=(*updates, update)),
+            options=self.options,
+            earlier=None if self.stream or kind == "forget" or before.settings is None else earlier,
+        )
+        self._snapshot, self._state = None, state
+        merge = journal.merges[-1] if kind in ("merge", "rename") else None
+        return journal.shown(update, state.names, merge)
 
     def _solved(self) -> Head:
         state = self._state

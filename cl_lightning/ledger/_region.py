@@ -10,9 +10,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cholesky, lapack
-from scipy.special import expit
+from scipy.special import bdtr, expit
 
-from cl_lightning.ledger._arrays import blocks, nearest, sample, smallest, squared_distances, squared_norms
+from cl_lightning.ledger._arrays import (
+    blocks,
+    firsts,
+    nearest,
+    sample,
+    smallest,
+    squared_distances,
+    squared_norms,
+)
 
 LEAST_EVIDENCE = 6
 
@@ -27,6 +35,8 @@ _LEAST_MAJORITY = 0.7
 _MOST_SEPARABILITY = 0.65
 _LEAST_MEMBERSHIP = 0.47
 _NEARLY_ALL, _LEAST_FOR_WHOLE = 0.75, 20
+_CHANCE_OF_LEAVING = 0.05
+_ISLAND_EVIDENCE, _ISLAND_LINKS, _ISLAND_BLUR = 15, 0.01, 0.03
 
 
 class _Limits(NamedTuple):
@@ -45,6 +55,9 @@ class Region(NamedTuple):
 
     old: np.ndarray
     fresh: np.ndarray
+    is_left: bool
+    """Whether later points show that the old label is still in use, and has left the region."""
+    is_island: bool
 
 
 def revised_region(old: np.ndarray, fresh: np.ndarray, contrary: np.ndarray, share: float) -> Region | None:
@@ -74,7 +87,12 @@ def revised_region(old: np.ndarray, fresh: np.ndarray, contrary: np.ndarray, sha
             inside = pool.grow(seeds, outside, rest)
             if pool.is_revised(inside, limits):
                 stale = pool.trace((inside | seeds) & ~outside, old, pooled)
-                return Region(np.flatnonzero(stale), heard[inside[pool.fresh]])
+                return Region(
+                    np.flatnonzero(stale),
+                    heard[inside[pool.fresh]],
+                    pool.is_left(inside),
+                    pool.is_island(inside),
+                )
             if not rest.any() or inside[pool.old].mean() < 0.5:
                 break
     return None
@@ -157,10 +175,31 @@ class _Pool:
             return bool(evidence >= _LEAST_FOR_WHOLE and apart + error <= _MOST_SEPARABILITY)
         if apart - error > _MOST_SEPARABILITY:
             return False
-        smoothing = held_out(_ridge_inverse(self._distances, scale=0.5, ridge=0.1))
-        blur = _held_out_error(smoothing, inside.astype(np.float32)) / (len(inside) * inside.var())
         # A few old rows at a new label's edge can pass for a region, so a small one must be sharper.
-        return bool(blur <= limits.most_blur * stale / (stale + 15))
+        return bool(self._blur(inside) <= limits.most_blur * stale / (stale + 15))
+
+    def is_left(self, inside: np.ndarray) -> bool:
+        """Whether far fewer contrary points lie in a region than its share of the old ones would give."""
+        against, contrary = np.count_nonzero(inside & self.contrary), np.count_nonzero(self.contrary)
+        # Where labels overlap, a large region can bend around the contrary points. It then misses fresh ones.
+        share = inside[self.old].mean()
+        is_plain = share <= _NEARLY_ALL <= inside[self.fresh].mean() and against <= share * contrary / 3
+        return bool(is_plain and bdtr(against, contrary, share) <= _CHANCE_OF_LEAVING)
+
+    def is_island(self, inside: np.ndarray) -> bool:
+        """Whether a region holds nearly all fresh points, and a gap parts it from the label's other points.
+
+        The gap between two values of one column does not count: any table has those.
+        """
+        if inside[self.fresh].sum() < _ISLAND_EVIDENCE or inside[self.fresh].mean() < 0.9 or inside.all():
+            return False
+        within, others = self._points[inside], self._points[~inside]
+        usual = np.median(within, axis=0)
+        by_a_column = ((within == usual).mean(0) > 0.9) & ((others == usual).mean(0) < 0.1)
+        crossing = (self.links @ (~inside).astype(np.float32))[inside].mean()
+        return bool(
+            crossing <= _ISLAND_LINKS and not by_a_column.any() and self._blur(inside) <= _ISLAND_BLUR
+        )
 
     def trace(self, inside: np.ndarray, old: np.ndarray, pooled: np.ndarray) -> np.ndarray:
         """Which `old` points a region holds, judged in all dimensions. The pool has those at `pooled`."""
@@ -172,6 +211,11 @@ class _Pool:
             distances = squared_distances(old[others[part]] - self._origin, self._points)
             membership[others[part]] = np.exp(-distances / unit) @ weights
         return membership > _LEAST_MEMBERSHIP
+
+    def _blur(self, inside: np.ndarray) -> float:
+        """The share of the variance of membership that the neighbours leave unexplained."""
+        smoothing = held_out(_ridge_inverse(self._distances, scale=0.5, ridge=0.1))
+        return float(_held_out_error(smoothing, inside.astype(np.float32)) / (len(inside) * inside.var()))
 
     def _ridges(self, of_old: float) -> np.ndarray:
         """Later points weigh more: their side is known, and that of an old point is a guess."""
@@ -186,7 +230,7 @@ def _held_out_error(smoothing: np.ndarray, memberships: np.ndarray) -> np.ndarra
 def _distinct(points: np.ndarray) -> np.ndarray:
     """The places of the points without their repeats, which would leak into each other's held-out fit."""
     signature = (points * np.cos(np.arange(points.shape[1]))).sum(1)
-    return np.sort(np.unique(signature, return_index=True)[1])
+    return firsts(signature)
 
 
 def _in_contact(old: np.ndarray, fresh: np.ndarray) -> bool:

@@ -21,17 +21,18 @@ _GROWTH = 1.25
 _ENOUGH_EVIDENCE = 60
 _MOST_EXAMINED = 1000
 _NEARBY = 900
+_LEAST_PURITY = 0.9
 _NOTHING = np.empty(0, np.int64)
 
 
-def find_revisions(store: Store, journal: Journal, voters: Voters, apply: bool) -> tuple[Store, Journal]:
+def find_revisions(store: Store, journal: Journal, voters: Voters, mode: str) -> tuple[Store, Journal]:
     """Vote on the rows of the update in progress, and add to the journal what they show."""
     update = journal.next_number
     first = int(np.searchsorted(store.updates, update))
     fresh = sample(np.arange(first, len(store.live)), _MOST_VOTED_ON)
     voters.follow(store)
     by_older, by_all = voters.vote_on_fresh(store, fresh, first)
-    search = _Search(store.with_values("votes", fresh, by_older), journal, voters, apply)
+    search = _Search(store.with_values(fresh, votes=by_older), journal, voters, mode)
 
     arrived, settled = set(store.labels[first:].tolist()), set()
     for finding in journal.current_findings().values():
@@ -43,26 +44,25 @@ def find_revisions(store: Store, journal: Journal, voters: Voters, apply: bool) 
         if source not in (target, -1) and (onset := search.onset(source, target)) is not None:
             search.examine(source, target, onset)
     # As a baseline for later updates, a new subclass must not count as a conflict with its neighbours.
-    return search.store.with_values("votes", fresh, by_all), search.journal
+    return search.store.with_values(fresh, votes=by_all), search.journal
 
 
 class _Search:
-    def __init__(self, store: Store, journal: Journal, voters: Voters, apply: bool) -> None:
-        self.store, self.journal, self.voters, self.apply = store, journal, voters, apply
+    def __init__(self, store: Store, journal: Journal, voters: Voters, mode: str) -> None:
+        self.store, self.journal, self.voters, self.mode = store, journal, voters, mode
         self.update = journal.next_number
 
     def is_open(self, finding: Finding) -> bool:
         """Whether more evidence may still change a revision: it has little, and nothing builds on it."""
-        if finding.applied != self.apply or finding.update != finding.cause:
+        if finding.is_decided or self.mode == ("propose" if finding.moves else "apply"):
             return False
-        if finding.applied and len(finding.evidence) >= _ENOUGH_EVIDENCE:
+        if finding.moves and len(finding.evidence) >= _ENOUGH_EVIDENCE:
             return False
-        if any(
-            edit.into is not None and edit.update > finding.update for edit in self.journal.current_edits()
-        ):
+        if self.journal.labels_of(finding) != [finding.source, finding.target]:
             return False
-        labels = self.store.labels[self.store.live_slots(finding.moved)]
-        untouched = (labels == (finding.target if finding.applied else finding.source)).all()
+        moved = self.store.live_slots(finding.moved)
+        labels = self.store.labels[moved[~self.store.confirmed[moved]]]
+        untouched = (labels == (finding.target if finding.moves else finding.source)).all()
         updates = self.store.updates[self._rows_of(finding.target, finding.onset)]
         return bool(untouched and np.count_nonzero(updates < self.update) <= _MOST_EXAMINED)
 
@@ -96,41 +96,66 @@ class _Search:
     def examine(self, source: int, target: int, onset: int, earlier: Finding | None = None) -> None:
         store = self.store
         if earlier is not None:
-            store = store.with_values("labels", store.locate(earlier.moved)[0], source)
-        moved, evidence = self._region(store, source, target, onset)
-        if earlier is None and not len(moved):
+            slots = store.locate(earlier.moved)[0]
+            store = store.with_values(slots[~store.confirmed[slots]], labels=source)
+        slots, evidence, decisive = self._region(store, source, target, onset)
+        if earlier is None and not len(slots):
             return
-        if earlier is not None and np.array_equal(moved, earlier.moved) and len(evidence) < _ENOUGH_EVIDENCE:
+        moved = store.serials[slots]
+        sure = decisive and not np.isin(moved, self._decided("accepted")).any()
+        status = "applied" if self.mode == "apply" or (self.mode == "auto" and sure) else "proposed"
+        as_before = earlier is not None and earlier.status == status and np.array_equal(moved, earlier.moved)
+        if as_before and len(evidence) < _ENOUGH_EVIDENCE:
             return
         findings = self.journal.findings
         number = earlier.revision if earlier else 1 + max((found.revision for found in findings), default=0)
-        finding = Finding(
-            number, self.update, self.update, onset, source, target, moved, evidence, self.apply
-        )
+        finding = Finding(number, self.update, onset, source, target, moved, evidence, len(evidence), status)
         self.journal = replace(self.journal, findings=(*findings, finding))
-        if self.apply:
-            self.store = self.journal.replay(self.store)
+        if finding.moves or (earlier is not None and earlier.moves):
+            self.store, self.journal = self.journal.replay(self.store)
 
-    def _region(self, store: Store, source: int, target: int, onset: int) -> tuple[np.ndarray, np.ndarray]:
-        """The serials of the rows to relabel and of the evidence; both are empty if nothing was revised."""
+    def _region(
+        self, store: Store, source: int, target: int, onset: int
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
+        """The slots of the rows to relabel, the serials of the evidence, and whether that is decisive."""
         fresh = sample(self._rows_of(target, onset), _MOST_EXAMINED)
         points = self._points(fresh)
         among = self.voters.vote(points, store.labels, int(np.searchsorted(store.updates, onset))) == source
         fresh, points = fresh[among], points[among]
         if len(fresh) < LEAST_EVIDENCE:
-            return _NOTHING, _NOTHING
+            return _NOTHING, _NOTHING, False
         # Not the onset itself: a stray conflict from long before can put that too early.
         turn = store.updates[fresh[len(fresh) // 8]]
         rows = np.flatnonzero(store.live & (store.labels == source))
-        confirmed = store.updates[rows] >= turn
-        for edit in self.journal.current_edits():
-            if edit.update >= onset:
-                confirmed |= np.isin(store.serials[rows], edit.serials)
-        old, contrary = self._nearby(rows[~confirmed], rows[confirmed], points)
+        edits = self.journal.edits
+        restated = store.confirmed[rows] & np.isin(store.samples[rows], edits.samples[edits.updates >= onset])
+        refused = np.isin(store.serials[rows], self._decided("rejected", target))
+        holds = (store.updates[rows] >= turn) | restated | refused
+        old, contrary = self._nearby(rows[~holds], rows[holds], points)
         region = revised_region(self._points(old), points, self._points(contrary), float(among.mean()))
         if region is None:
-            return _NOTHING, _NOTHING
-        return store.serials[old[region.old]], store.serials[fresh[region.fresh]]
+            return _NOTHING, _NOTHING, False
+        moved, evidence = old[region.old], fresh[region.fresh]
+        evidence = evidence[store.updates[evidence] >= turn]
+        # An overlapping label that comes alone looks much like a revision, unless the region is an island.
+        decisive = region.is_left or (region.is_island and self._is_own(store, source, evidence, turn))
+        return moved[~store.confirmed[moved]], store.serials[evidence], decisive and len(moved) < len(rows)
+
+    def _is_own(self, store: Store, source: int, evidence: np.ndarray, turn: int) -> bool:
+        """Whether other labels were stored before the `turn`, and kept clear of where the evidence lies."""
+        end = int(np.searchsorted(store.updates, turn))
+        near = self.voters.neighbours(self._points(evidence), 0, end, LEAST_EVIDENCE)[0]
+        others = store.live[:end] & (store.labels[:end] != source)
+        return bool(others.any() and np.mean(store.labels[near] == source) >= _LEAST_PURITY)
+
+    def _decided(self, status: str, target: int | None = None) -> np.ndarray:
+        """The serials of the rows whose revision, to any label or to `target`, the user has decided so."""
+        decided = [
+            finding.moved
+            for finding in self.journal.current_findings().values()
+            if finding.status == status and target in (None, self.journal.labels_of(finding)[1])
+        ]
+        return np.concatenate([_NOTHING, *decided])
 
     def _nearby(
         self, old: np.ndarray, contrary: np.ndarray, fresh: np.ndarray
@@ -159,9 +184,11 @@ class _Search:
         store = self.store
         start = int(np.searchsorted(store.updates, since))
         slots = start + np.flatnonzero(store.live[start:] & (store.labels[start:] == label))
-        moved = [f.moved for f in self.journal.current_findings().values() if f.applied and f.target == label]
-        moved += [edit.serials for edit in self.journal.current_edits()]
-        return slots[~np.isin(store.serials[slots], np.concatenate(moved))] if moved else slots
+        others = store.given[slots] != label
+        others[others] = (
+            self.journal.merged(store.given[slots[others]], store.meant_at[slots[others]]) != label
+        )
+        return slots[~others]
 
     def _has_grown(self, updates: np.ndarray) -> bool:
         """Whether the rows of this update take the number of these rows past the next step."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cl_lightning.errors import UserError
-from cl_lightning.ledger._arrays import objects
+from cl_lightning.ledger._arrays import objects, prints_of
 
 _MAX_WIDTH = 20_000
 _NARROWEST_BLOCK = 32
@@ -20,33 +20,43 @@ class Rows:
         numbers: Columns `[n, k]`, each in a unit of its own; NaN means missing.
         categories: Columns `[n, m]` of strings; None or an empty string means missing.
         notes: A string or None for each sample, such as its text. Notes are shown and never learned from.
+        cells: A string or None for each sample, from which its owner can encode it again.
+        prints: A hash of each sample's content, which its copies share. By default that of its values.
     """
 
     parts: tuple[np.ndarray, ...]
-    """The blocks of vectors, then the numbers, the categories and the notes."""
+    """The blocks of vectors, then the numbers, the categories, the notes, the cells and the prints."""
 
     def __init__(
-        self, vectors: Sequence[Any] = (), numbers: Any = None, categories: Any = None, notes: Any = None
+        self,
+        vectors: Sequence[Any] = (),
+        numbers: Any = None,
+        categories: Any = None,
+        notes: Any = None,
+        cells: Any = None,
+        prints: np.ndarray | None = None,
     ) -> None:
         blocks = [_floats(block, np.float32) for block in vectors]
         given = [part for part in (*blocks, numbers, categories, notes) if part is not None]
         count = len(given[0]) if given else 0
-        self.parts = (
+        *values, notes = parts = (
             *blocks,
             _floats(np.empty((count, 0)) if numbers is None else numbers, np.float64),
             _text(np.empty((count, 0)) if categories is None else categories, missing=""),
             np.full(count, None) if notes is None else _text(notes, missing=None),
         )
-        shapes = [list(part.shape) for part in self.parts]
+        shapes = [list(part.shape) for part in parts]
         if [len(shape) for shape in shapes] != [2] * (len(shapes) - 1) + [1] or any(
             shape[0] != count for shape in shapes
         ):
             raise UserError(f"Each part needs one row for each sample, and the parts' shapes are {shapes}.")
-        if not 0 < (width := sum(self.widths)) <= _MAX_WIDTH:
+        if not 0 < (width := sum(part.shape[1] for part in values)) <= _MAX_WIDTH:
             raise UserError(
                 f"A sample must have between 1 and {_MAX_WIDTH:,} values, and these have {width:,}."
                 + (" Encode them into fewer features first." if width else "")
             )
+        cells = np.full(count, None) if cells is None else objects(cells)
+        self.parts = (*values, notes, cells, prints_of(*values) if prints is None else prints)
 
     @classmethod
     def of_array(cls, array: Any) -> "Rows":
@@ -68,30 +78,45 @@ class Rows:
 
     @property
     def vectors(self) -> tuple[np.ndarray, ...]:
-        return self.parts[:-3]
+        return self.parts[:-5]
 
     @property
     def numbers(self) -> np.ndarray:
-        return self.parts[-3]
+        return self.parts[-5]
 
     @property
     def categories(self) -> np.ndarray:
-        return self.parts[-2]
+        return self.parts[-4]
 
     @property
     def notes(self) -> np.ndarray:
+        return self.parts[-3]
+
+    @property
+    def cells(self) -> np.ndarray:
+        return self.parts[-2]
+
+    @property
+    def prints(self) -> np.ndarray:
         return self.parts[-1]
 
     @property
     def widths(self) -> tuple[int, ...]:
         """The widths of the blocks, then of the numbers and of the categories."""
-        return tuple(part.shape[1] for part in self.parts[:-1])
+        return tuple(part.shape[1] for part in self.parts[:-3])
 
     def __len__(self) -> int:
         return len(self.notes)
 
     def __getitem__(self, which: Any) -> "Rows":
         return Rows.of_parts([part[which] for part in self.parts])
+
+    def with_rows(self, slots: np.ndarray, rows: "Rows") -> "Rows":
+        """With `rows` in the place of those at `slots`."""
+        parts = [part.copy() for part in self.parts]
+        for part, new in zip(parts, rows.parts, strict=True):
+            part[slots] = new
+        return Rows.of_parts(parts)
 
     def check_like(self, stored: "Rows") -> None:
         if self.widths != stored.widths:

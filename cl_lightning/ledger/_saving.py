@@ -7,30 +7,33 @@ from typing import Any
 import numpy as np
 
 from cl_lightning.errors import UserError
-from cl_lightning.ledger._arrays import objects
+from cl_lightning.ledger._arrays import objects, prints_of
 from cl_lightning.ledger._calibration import Calibration
 from cl_lightning.ledger._head import Head
 from cl_lightning.ledger._inputs import Inputs
-from cl_lightning.ledger._journal import Edit, Finding, Journal, Update
+from cl_lightning.ledger._journal import Edits, Finding, Journal, Merge, Update
 from cl_lightning.ledger._rows import Rows
 from cl_lightning.ledger._settings import Settings
 from cl_lightning.ledger._state import Earlier, State
 from cl_lightning.ledger._store import COLUMNS, Store, keys_of
+from cl_lightning.migrations import ledger_from_1
 
-FORMAT = 1
+FORMAT = 2
 
 ROWS_WORTH_SUMS = 50_000
 """From this many rows the Gram matrix is saved too, as the first update after loading would be slow."""
 
-_RECORDS = {kind.__name__: kind for kind in (Inputs, Settings, Calibration, Edit, Finding)}
+_RECORDS = {kind.__name__: kind for kind in (Inputs, Settings, Calibration, Finding)}
+_PLAIN_UPDATE = vars(Update(0, ""))
 
 
 def save(
-    options: dict[str, Any], state: State, weights: np.ndarray | None, head: Head | None
+    arguments: dict[str, Any], state: State, weights: np.ndarray | None, head: Head | None
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     store, journal = state.store, state.journal
     arrays = {f"vectors_{place}": block for place, block in enumerate(store.rows.vectors)}
-    arrays |= {"numbers": store.rows.numbers, **{name: getattr(store, name) for name in COLUMNS}}
+    arrays |= {"numbers": store.rows.numbers, "prints": store.rows.prints}
+    arrays |= {name: getattr(store, name) for name in COLUMNS}
     if weights is not None:
         arrays["weights"] = weights
     if head is not None:
@@ -55,15 +58,21 @@ def save(
 
     meta = {
         "format": FORMAT,
-        "options": options,
+        "arguments": arguments,
+        "options": state.options,
         "blocks": len(store.rows.vectors),
         "ids": store.ids.tolist(),
         "categories": store.rows.categories.T.tolist(),
         "notes": store.rows.notes.tolist(),
+        "cells": store.rows.cells.tolist(),
         "next_serial": state.next_serial,
-        "has_own_ids": state.has_own_ids,
-        "updates": [plain(tuple(vars(update).values())) for update in journal.updates],
-        **{name: plain(getattr(journal, name)) for name in ("edits", "findings")},
+        "updates": [
+            {name: value for name, value in vars(update).items() if value != _PLAIN_UPDATE[name]}
+            for update in journal.updates
+        ],
+        "undone": sorted(journal.undone),
+        "final": sorted(journal.final),
+        **{name: plain(getattr(journal, name)) for name in ("edits", "merges", "findings")},
         **{name: plain(getattr(state, name)) for name in ("names", "settings", "calibration", "earlier")},
     }
     return meta, arrays | {name: np.concatenate([np.empty(0, name), *parts]) for name, parts in pools.items()}
@@ -77,7 +86,7 @@ def load(
             f"This ledger was saved in format {meta['format']}, and this version of cl_lightning reads up to "
             f"format {FORMAT}. Upgrade cl_lightning."
         )
-    arrays = dict(arrays)  # an open .npz file would read an array each time it is named
+    meta, arrays = ledger_from_1(meta, arrays) if meta["format"] == 1 else (meta, arrays)
 
     def rebuilt(value: Any) -> Any:
         if not isinstance(value, dict):
@@ -90,18 +99,27 @@ def load(
 
     ids = objects(meta["ids"])
     categories = np.array(meta["categories"], object).reshape(len(meta["categories"]), len(ids)).T
-    blocks = [arrays[f"vectors_{place}"] for place in range(meta["blocks"])]
-    rows = Rows.of_parts([*blocks, arrays["numbers"], categories, objects(meta["notes"])])
+    values = [*(arrays[f"vectors_{place}"] for place in range(meta["blocks"])), arrays["numbers"], categories]
+    prints = arrays["prints"] if "prints" in arrays else prints_of(*values)
+    rows = Rows.of_parts([*values, objects(meta["notes"]), objects(meta["cells"]), prints])
     store = Store(rows, ids, keys_of(ids), **{name: arrays[name] for name in COLUMNS}, room=None)
-    updates = tuple(Update(*values) for values in rebuilt(meta["updates"]))
+    journal = Journal(
+        tuple(
+            Update(**update | {name: tuple(update.get(name, ())) for name in ("new_labels", "revisions")})
+            for update in meta["updates"]
+        ),
+        Edits(*rebuilt(meta["edits"])),
+        tuple(Merge(*merge) for merge in rebuilt(meta["merges"])),
+        rebuilt(meta["findings"]),
+        frozenset(meta["undone"]),
+        frozenset(meta["final"]),
+    )
     state = State(
         store,
-        Journal(updates, rebuilt(meta["edits"]), rebuilt(meta["findings"])),
-        earlier=tuple(Earlier(*values) for values in rebuilt(meta["earlier"])),
-        **{
-            name: rebuilt(meta[name])
-            for name in ("names", "next_serial", "has_own_ids", "settings", "calibration")
-        },
+        journal,
+        options=dict(meta["options"]),
+        earlier=meta["earlier"] and Earlier(*rebuilt(meta["earlier"])),
+        **{name: rebuilt(meta[name]) for name in ("names", "next_serial", "settings", "calibration")},
     )
     head = None
     if "gram" in arrays and state.settings is not None:
@@ -109,4 +127,4 @@ def load(
         head.base, head.sums = store, arrays["sums"]
         head.gram = np.zeros((state.settings.size,) * 2, order="F")
         head.gram.T[np.triu_indices(len(head.gram))] = arrays["gram"]
-    return dict(meta["options"]), state, arrays.get("weights"), head
+    return dict(meta["arguments"]), state, arrays.get("weights"), head

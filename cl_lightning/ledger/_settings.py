@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, lapack
 
-from cl_lightning.ledger._arrays import sample, squared_norms
+from cl_lightning.ledger._arrays import firsts, places_in, sample, squared_norms
 from cl_lightning.ledger._inputs import Inputs, candidate_inputs
 from cl_lightning.ledger._rows import Rows
 from cl_lightning.ledger._store import Store
@@ -82,11 +82,9 @@ def choose_settings(store: Store, seed: int, current: Settings | None = None) ->
     frequencies = int(np.clip(_FREQUENCIES_PER_VALUE * candidates[0].width, least, most))
     chosen_at = int(store.serials[-1]), len(store.slots)
     options = [Settings(inputs, frequencies, 1.0, 0.1, seed, chosen_at) for inputs in candidates]
-    slots = sample(slots, _TUNING_ROWS)
-    rows, (labels, codes) = store.rows[slots], np.unique(store.labels[slots], return_inverse=True)
-    if not 1 < len(labels) <= len(slots) / 2:  # leaving a row out would say nothing
+    rows, targets = _tuning_rows(store, slots)
+    if not 1 < targets.shape[1] <= len(rows) / 2:  # leaving a row out would say nothing
         return options[0]
-    targets = (codes[:, None] == np.arange(len(labels))).astype(np.float32)
 
     @cache
     def best_ridge(option: int, scale: float) -> tuple[float, float]:
@@ -104,6 +102,18 @@ def choose_settings(store: Store, seed: int, current: Settings | None = None) ->
         if leave_one_out_error(features @ features.T, targets, current.ridge) <= 1.02 * error:
             return replace(current, chosen_at=chosen_at)
     return replace(options[option], scale=scale, ridge=ridge)
+
+
+def _tuning_rows(store: Store, slots: np.ndarray) -> tuple[Rows, np.ndarray]:
+    """Some of these rows, and the share of each label among a row's copies, which it stands for."""
+    prints = store.rows.prints[slots]
+    chosen = sample(firsts(prints), _TUNING_ROWS)
+    order = prints[chosen].argsort()
+    places, found = places_in(prints[chosen][order], prints)
+    labels, codes = np.unique(store.labels[slots[found]], return_inverse=True)
+    counts = np.zeros((len(chosen), len(labels)), np.float32)
+    np.add.at(counts, (order[places], codes), 1)
+    return store.rows[slots[chosen]], counts / counts.sum(1, keepdims=True)
 
 
 def leave_one_out_error(kernel: np.ndarray, targets: np.ndarray, ridge: float) -> float:

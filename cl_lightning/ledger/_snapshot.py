@@ -2,27 +2,32 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cl_lightning.errors import UserError, check_count, check_number
+from cl_lightning.errors import UserError, check_count
 from cl_lightning.ledger._arrays import blocks, nearest, objects, smallest
 from cl_lightning.ledger._calibration import MOST_LANDMARKS, Calibration, landmarks, probabilities
+from cl_lightning.ledger._checks import checked_ids
+from cl_lightning.ledger._edits import to_undo
 from cl_lightning.ledger._journal import Revision, Update
 from cl_lightning.ledger._rows import Rows
 from cl_lightning.ledger._settings import Settings
 from cl_lightning.ledger._state import State
+from cl_lightning.serving import rejection_threshold
 
 
 @dataclass(frozen=True, eq=False)
 class LeaveOneOut:
-    """What the ledger would answer for stored samples, if each in turn were left out."""
+    """What the ledger would answer for stored samples, if each in turn were left out with its copies."""
 
     ids: np.ndarray
     labels: np.ndarray
-    predicted: np.ndarray
+    confirmed: np.ndarray
+    """Whether the user has set the label in an edit."""
     notes: np.ndarray
+    predicted: np.ndarray
     margin: np.ndarray
     """The score of a sample's own label, minus the best of the others."""
     confidence: np.ndarray
@@ -33,17 +38,33 @@ class LeaveOneOut:
         return float(np.mean(self.labels == self.predicted)) if len(self.labels) else float("nan")
 
     def suspects(self, count: int) -> "LeaveOneOut":
-        """Up to `count` samples whose label is probably wrong, the most doubtful first."""
-        order = np.argsort(self.margin, kind="stable")[: check_count("The number of suspects", count)]
-        order = order[self.margin[order] < 0]
+        """Up to `count` samples whose label is probably wrong and not confirmed, the most doubtful first."""
+        doubtful = np.flatnonzero((self.margin < 0) & (self.confirmed == 0))
+        order = doubtful[np.argsort(self.margin[doubtful], kind="stable")]
+        order = order[: check_count("The number of suspects", count)]
         return LeaveOneOut(*(getattr(self, field.name)[order] for field in fields(self)))
+
+
+class Record(NamedTuple):
+    """Every row that is kept, also those that only `undo` would bring back."""
+
+    rows: Rows
+    ids: np.ndarray
+    labels: np.ndarray
+    updates: np.ndarray
+    live: np.ndarray
+
+    @classmethod
+    def of(cls, state: State) -> "Record":
+        store = state.store
+        return cls(store.rows, store.ids, objects(state.names)[store.labels], store.updates, store.live)
 
 
 class Snapshot:
     """The classifier and the stored samples as they were when `Ledger.snapshot` was called."""
 
     def __init__(self, state: State, weights: np.ndarray) -> None:
-        self._state, self._store = state, state.store
+        self.state, self._store = state, state.store
         self.weights = weights
         """From the features of `settings` to the scores."""
 
@@ -53,13 +74,13 @@ class Snapshot:
     @property
     def classes(self) -> list[Any]:
         """The labels that have stored samples, in order of arrival."""
-        return [self._state.names[code] for code in np.flatnonzero(self._store.counts)]
+        return self.state.classes
 
     @property
     def settings(self) -> Settings:
-        if self._state.settings is None:
+        if self.state.settings is None:
             raise UserError("No samples are stored, so there is nothing to predict from. Learn some first.")
-        return self._state.settings
+        return self.state.settings
 
     @property
     def temperature(self) -> float:
@@ -85,8 +106,7 @@ class Snapshot:
 
     def familiar(self, rows: Rows, false_rejection: float) -> np.ndarray:
         """False for unfamiliar rows, and for about this share of those that are like the stored ones."""
-        rate = check_number("The false-rejection rate", false_rejection, above=0, below=1)
-        return self.familiarity(rows) >= self._calibration.threshold(rate)
+        return self.familiarity(rows) >= rejection_threshold(self._calibration.familiarities, false_rejection)
 
     def neighbours(self, rows: Rows, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The positions of each row's `k` nearest stored samples, and their distances.
@@ -99,7 +119,7 @@ class Snapshot:
         for part in blocks(len(slots), MOST_LANDMARKS):
             stored = (
                 self._landmarks
-                if len(slots) <= MOST_LANDMARKS
+                if len(slots) == len(self._landmarks) <= MOST_LANDMARKS
                 else inputs.points(self._store.rows, slots[part])
             )
             more_places, more_squares = nearest(points, stored, k)
@@ -115,12 +135,17 @@ class Snapshot:
 
     @property
     def labels(self) -> np.ndarray:
-        return objects(self._state.names)[self._store.labels[self._store.slots]]
+        return objects(self.state.names)[self._store.labels[self._store.slots]]
+
+    @property
+    def confirmed(self) -> np.ndarray:
+        """Whether the user has set each label in an edit."""
+        return self._store.confirmed[self._store.slots]
 
     @property
     def given_labels(self) -> np.ndarray:
         """The labels that the samples came with."""
-        return objects(self._state.names)[self._store.given[self._store.slots]]
+        return objects(self.state.names)[self._store.given[self._store.slots]]
 
     @property
     def updates(self) -> np.ndarray:
@@ -135,13 +160,53 @@ class Snapshot:
         slots = self._store.slots
         return self._store.rows[slots if positions is None else slots[positions]]
 
+    def positions(self, ids: Any) -> np.ndarray:
+        """Of the samples with these ids; -1 for one that is not among them."""
+        slots = self._store.find(checked_ids(ids))
+        return np.where(
+            np.append(self._store.live, False)[slots], np.searchsorted(self._store.slots, slots), -1
+        )
+
+    @property
+    def record(self) -> Record:
+        return Record.of(self.state)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """As they were at the latest update."""
+        return self.state.options
+
+    @property
+    def names(self) -> list[Any]:
+        """The `classes`, after the former names that now stand for other labels."""
+        former = (self.state.names[c] for merge in self.state.journal.current_merges() for c in merge.sources)
+        return list(dict.fromkeys([*(name for name in former if name is not None), *self.classes]))
+
+    def as_named_now(self, labels: list[Any]) -> list[Any]:
+        state, codes, meant_at = self.state.with_labels(labels)
+        return objects(state.names)[state.journal.merged(codes, meant_at)].tolist()
+
+    def holds(self, ids: Any) -> np.ndarray:
+        """For each id, whether the record has a row with it, live or not."""
+        return self._store.find(ids) >= 0
+
+    @property
+    def stamps(self) -> list[str]:
+        """One for each update up to the last that said something new."""
+        updates = self.state.journal.updates
+        last = next((update.number for update in reversed(updates) if not update.idle), 0)
+        return [update.stamp for update in updates[:last]]
+
+    def to_undo(self, number: int | None) -> Update:
+        return to_undo(self.state, number)
+
     @cached_property
     def history(self) -> tuple[Update, ...]:
-        return self._state.journal.history(self._state.names)
+        return self.state.journal.history(self.state.names)
 
     @cached_property
     def revisions(self) -> tuple[Revision, ...]:
-        return self._state.journal.revisions(self._store, self._state.names)
+        return self.state.journal.revisions(self._store, self.state.names)
 
     @cached_property
     def _landmarks(self) -> np.ndarray:
@@ -149,8 +214,8 @@ class Snapshot:
 
     @property
     def _calibration(self) -> Calibration:
-        assert self.settings and self._state.calibration
-        return self._state.calibration
+        assert self.settings and self.state.calibration
+        return self.state.calibration
 
     def _checked(self, rows: Rows) -> Settings:
         settings = self.settings

@@ -11,11 +11,9 @@ from cl_lightning.ledger._rows import Rows
 from cl_lightning.ledger._settings import Settings, choose_settings, has_moved_on
 from cl_lightning.ledger._store import Store
 
-_MOST_EARLIER = 8
-
 
 class Earlier(NamedTuple):
-    """What an update replaced, so that undoing it gives back the very same probabilities."""
+    """What the latest update replaced, so that undoing it gives back the very same probabilities."""
 
     update: int
     settings: Settings | None
@@ -33,20 +31,41 @@ class State:
     names: tuple[Any, ...] = ()
     """The labels, by code; None for one that was forgotten with its last sample."""
     next_serial: int = 0
-    has_own_ids: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
+    """As they were at the latest update."""
     settings: Settings | None = None
     """None while no rows are stored."""
     calibration: Calibration | None = None
     """None until a snapshot needs it."""
-    earlier: tuple[Earlier, ...] = ()
+    earlier: Earlier | None = None
 
-    def with_labels(self, labels: list[Any]) -> tuple["State", np.ndarray]:
-        """With a code for each of these labels, and those codes."""
+    @property
+    def classes(self) -> list[Any]:
+        """The labels that have live rows, in order of arrival."""
+        return [self.names[code] for code in np.flatnonzero(self.store.counts)]
+
+    def with_labels(self, labels: list[Any]) -> tuple["State", np.ndarray, np.ndarray]:
+        """With a code for each of these labels. Also returns those codes, and their `Store.meant_at`."""
         codes = {name: code for code, name in enumerate(self.names)}
         new = [label for label in dict.fromkeys(labels) if label not in codes]
         codes.update({label: len(self.names) + place for place, label in enumerate(new)})
-        state = replace(self, names=(*self.names, *new))
-        return state, np.fromiter(map(codes.__getitem__, labels), np.int32, len(labels))
+        meant_at = np.full(len(self.names) + len(new), self.journal.next_number, np.int32)
+        retired: dict[int, int] = {}
+        for merge in self.journal.current_merges():
+            retired |= dict.fromkeys(merge.sources, merge.update)
+            retired.pop(merge.into, None)
+        meant_at[list(retired)] = list(retired.values())
+        meant_at[np.flatnonzero(self.store.counts)] = self.journal.next_number
+        given = np.fromiter(map(codes.__getitem__, labels), np.int32, len(labels))
+        return replace(self, names=(*self.names, *new)) if new else self, given, meant_at[given]
+
+    def replayed(self) -> "State":
+        store, journal = self.journal.replay(self.store)
+        return replace(self, store=store, journal=journal)
+
+    def unsolved(self) -> "State":
+        """Without anything that was fitted to the rows."""
+        return replace(self, settings=None, calibration=None, earlier=None)
 
     def with_fitting_settings(self, seed: int, *, novel: bool = False, removal: bool = False) -> "State":
         """With new settings if the rows have doubled since they were chosen, or half of those have gone.
@@ -65,10 +84,3 @@ class State:
             inputs = settings.inputs.following(store.rows, store.live)
             settings = settings if inputs is settings.inputs else replace(settings, inputs=inputs)
         return self if settings is self.settings else replace(self, settings=settings, calibration=None)
-
-    def remembering(self, before: "State") -> "State":
-        """With a note of the settings and the calibration that the latest update has replaced."""
-        if self.settings is before.settings and self.calibration is before.calibration:
-            return self
-        replaced = Earlier(len(self.journal.updates), before.settings, before.calibration)
-        return replace(self, earlier=(*self.earlier, replaced)[-_MOST_EARLIER:])

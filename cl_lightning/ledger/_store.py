@@ -1,15 +1,21 @@
 """The stored samples, as a value: every change returns a new store and leaves the old one readable."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cl_lightning.ledger._arrays import luck
+from cl_lightning.ledger._arrays import luck, places_in, ranks
+from cl_lightning.ledger._checks import id_key
 from cl_lightning.ledger._rows import Rows
 
-COLUMNS = ("serials", "updates", "given", "labels", "votes", "live")
+COLUMNS = (
+    *("serials", "samples", "updates", "given", "meant_at", "dropped_by", "ended_by"),
+    *("labels", "confirmed", "live", "votes"),
+)
 """The numeric columns of a store, which are saved as they are."""
 
 _MOST_RECENT = 300
@@ -32,32 +38,48 @@ class Changes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Store:
-    """Rows in order of arrival. A row's slot is its place in these arrays, and its serial never changes."""
+    """Every version of every sample, in order of arrival.
+
+    A row's slot is its place in these arrays, and its serial never changes. `labels`, `confirmed` and `live`
+    follow from the other columns and the journal.
+    """
 
     rows: Rows
     ids: np.ndarray
     keys: np.ndarray
     """A hash of each id, to find it quickly. It differs between processes."""
     serials: np.ndarray
+    samples: np.ndarray
+    """The serial of the sample's first version."""
     updates: np.ndarray
     """The number of the update that brought each row."""
     given: np.ndarray
     """The code of the label that it came with."""
+    meant_at: np.ndarray
+    """The update from which merges apply to that label: its own, or the merge that had retired the name."""
+    dropped_by: np.ndarray
+    """The update that dropped it to stay within the memory size, or 0."""
+    ended_by: np.ndarray
+    """The update whose undoing or redoing brings back a row that is not live."""
     labels: np.ndarray
     """The code of the label that it has now."""
+    confirmed: np.ndarray
+    """Whether the user has set that label in an edit."""
+    live: np.ndarray
+    """False for a row that is replaced, undone or dropped. It is kept for `undo`."""
     votes: np.ndarray
     """The label that its neighbours had when it came, or -1."""
-    live: np.ndarray
-    """False for a row that a later one with its id has replaced. It is kept for `undo`."""
     room: Rows | None = None
     """Longer arrays that begin with `rows`, so that adding a row does not copy the others."""
 
     @classmethod
     def of(cls, rows: Rows, ids: np.ndarray, labels: np.ndarray, first_serial: int, update: int) -> "Store":
+        """The first versions of some samples."""
         count = len(rows)
         serials = np.arange(first_serial, first_serial + count)
-        updates, votes = np.full(count, update, np.int32), np.full(count, -1, np.int32)
-        return cls(rows, ids, keys_of(ids), serials, updates, labels, labels, votes, np.ones(count, bool))
+        updates, never = np.full(count, update, np.int32), np.zeros(count, np.int32)
+        record = serials, serials, updates, labels, updates, never, never
+        return cls(rows, ids, keys_of(ids), *record, labels, never > 0, never == 0, never - 1)
 
     @cached_property
     def slots(self) -> np.ndarray:
@@ -90,23 +112,31 @@ class Store:
     def select(self, which: Any) -> "Store":
         return Store(**{name: getattr(self, name)[which] for name in ("rows", "ids", "keys", *COLUMNS)})
 
-    def with_values(self, column: str, slots: np.ndarray, values: Any) -> "Store":
-        changed = getattr(self, column).copy()
-        changed[slots] = values
-        return replace(self, **{column: changed})
+    def with_values(self, slots: np.ndarray, **columns: Any) -> "Store":
+        changed = {name: getattr(self, name).copy() for name in columns}
+        for name, values in columns.items():
+            changed[name][slots] = values
+        return replace(self, **changed)
 
-    def versions(self, ids: Any) -> np.ndarray:
-        """The slots of all rows with these ids, the replaced ones included."""
-        wanted = set(map(str, ids))
-        slots = np.flatnonzero(np.isin(self.keys, keys_of(wanted)))
-        return slots[np.fromiter((str(found) in wanted for found in self.ids[slots]), bool, len(slots))]
+    def find(self, ids: Sequence[Any]) -> np.ndarray:
+        """For each id, the slot of its live row, or else of its latest; -1 if there is none."""
+        slots = np.flatnonzero(np.isin(self.keys, keys_of(ids)))
+        versions = defaultdict(list)
+        for slot, stored in zip(slots.tolist(), self.ids[slots], strict=True):
+            versions[id_key(stored)].append(slot)
+
+        def best(one: Any) -> int:
+            # The first format could store two spellings of an id as two samples.
+            found = versions.get(id_key(one), [-1])
+            if len(found) == 1:
+                return found[0]
+            return max(found, key=lambda slot: (self.live[slot], str(self.ids[slot]) == str(one), slot))
+
+        return np.fromiter(map(best, ids), np.int64, len(ids))
 
     def locate(self, serials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The slots of those serials that are still stored, and a mask of which these are."""
-        slots = np.searchsorted(self.serials, serials)
-        found = slots < len(self.serials)
-        found[found] = self.serials[slots[found]] == serials[found]
-        return slots[found], found
+        return places_in(self.serials, serials)
 
     def live_slots(self, serials: np.ndarray) -> np.ndarray:
         slots = self.locate(serials)[0]
@@ -125,32 +155,21 @@ class Store:
         removed, added = np.flatnonzero(earlier.live & ~remains), np.flatnonzero(self.live & (then < 0))
         return Changes(removed, added, relabelled, then[relabelled])
 
-    def limited(self, size: int) -> "Store":
-        """With at most `size` live rows, shared evenly among the labels, and as many replaced ones.
+    def beyond(self, size: int) -> np.ndarray:
+        """The slots of the live rows to drop, so that `size` are left, shared evenly among the labels.
 
-        A label keeps a fair sample of its rows. Up to a quarter of its share goes to rows that have just
-        come, which are the evidence for revisions.
+        A label keeps the rows that the user has confirmed, and a fair sample of the others. Up to a quarter
+        of its share goes to rows that have just come, which are the evidence for revisions.
         """
-        slots, replaced = self.slots, np.flatnonzero(~self.live)
-        if len(slots) <= size and len(replaced) <= size:
-            return self
+        slots = self.slots
+        if len(slots) <= size:
+            return slots[:0]
         labels, serials = self.labels[slots], self.serials[slots]
         share = max(1, size // int(np.count_nonzero(self.counts)))
-        recent = (serials > self.serials[-1] - _MOST_RECENT) & (_ranks(labels, -serials) < share // 4)
-        priority = np.where(recent, -1, luck(serials).astype(np.int64))
-        kept = slots[np.lexsort((priority, _ranks(labels, priority)))[:size]]
-        replaced = replaced[np.isin(self.keys[replaced], self.keys[kept])]
-        return self.select(np.sort(np.concatenate([kept, replaced[max(0, len(replaced) - size) :]])))
+        recent = (serials > self.serials[-1] - _MOST_RECENT) & (ranks(labels, -serials) < share // 4)
+        priority = np.where(recent | self.confirmed[slots], -1, luck(serials).astype(np.int64))
+        return slots[np.lexsort((priority, ranks(labels, priority)))[size:]]
 
 
 def keys_of(ids: Any) -> np.ndarray:
-    """5 and "5" are one id, since a file cannot tell them apart."""
-    return np.fromiter((hash(str(one)) for one in ids), np.int64, len(ids))
-
-
-def _ranks(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The rank of each value within its group, from 0."""
-    order = np.lexsort((values, groups))
-    ranks = np.empty(len(order), np.int64)
-    ranks[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-    return ranks
+    return np.fromiter((hash(id_key(one)) for one in ids), np.int64, len(ids))

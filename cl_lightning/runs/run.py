@@ -17,7 +17,7 @@ from cl_lightning.reporting import RunFolder
 from cl_lightning.reporting.changes import what_changed
 from cl_lightning.reporting.summary import summarise
 from cl_lightning.runs._gate import check_gate, why_failed, why_incomplete
-from cl_lightning.runs._output import onnx_path, output_file
+from cl_lightning.runs.output import onnx_path, output_file
 from cl_lightning.runtime.console import bars_hidden
 
 if TYPE_CHECKING:

@@ -24,8 +24,11 @@ _skipped: ContextVar[list[Path] | None] = ContextVar("skipped", default=None)
 
 
 @contextmanager
-def atomic_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A binary file that takes the place of `path` only once it is complete and on disk."""
+def atomic_file(path: str | os.PathLike[str], mode: int | None = None) -> Iterator[BinaryIO]:
+    """A binary file that takes the place of `path` only once it is complete and on disk.
+
+    With a `mode`, it has those permissions, and others can never read more than they allow.
+    """
     target = Path(path)
     if target.is_dir():
         raise UserError(f"{target} is a folder. Name a file, such as one inside it.")
@@ -36,7 +39,11 @@ def atomic_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         for abandoned in target.parent.glob(f".{glob.escape(target.name)}.*.partial"):
             with suppress(OSError):
                 abandoned.unlink()
-        with partial.open("wb") as file:
+        first_mode = 0o666 if mode is None else 0o600
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, first_mode)) as file:
+            if mode is not None:
+                with suppress(PermissionError):  # a file system without permissions
+                    partial.chmod(mode)
             yield file
             file.flush()
             os.fsync(file.fileno())

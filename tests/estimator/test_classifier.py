@@ -65,8 +65,10 @@ def test_a_split_is_followed_and_a_bad_batch_is_undone():
     ].to_numpy().tolist() == [[1, 3, "billing", "refund", "applied"]]
     before, samples = model.predict_proba(trusted.text), model.samples_
     assert model.score(trusted.text, trusted.intent) > 0.97
-    model.partial_fit(week()["thursday"].text, week()["thursday"].intent)
+    with pytest.warns(DataWarning, match="look like 'delivery', and are not relabelled yet"):
+        model.partial_fit(week()["thursday"].text, week()["thursday"].intent)
     assert model.score(trusted.text, trusted.intent) < 0.9
+    assert model.revisions_.status.tolist() == ["applied", "proposed"]
     pd.testing.assert_frame_equal(model.undo().samples_, samples)
     assert (model.predict(trusted.text) == model.classes_[before.argmax(1)]).all()
     assert model.history_["update"].tolist() == [1, 2, 3, 4, 5]
@@ -86,10 +88,10 @@ def test_edits_neighbours_suspects_and_unknown():
     assert near[["row", "rank"]].to_numpy().tolist() == [[0, 1], [0, 2], [1, 1], [1, 2]]
     assert near.loc[0, ["id", "label", "input"]].tolist() == [first.ticket, first.intent, first.text]
     wrong = "login" if first.intent != "login" else "billing"
-    suspects = model.relabel(first.ticket, wrong).suspects(3)
-    assert suspects.loc[0, ["id", "label", "suggested"]].tolist() == [first.ticket, wrong, first.intent]
-    model.partial_fit([first.text], [first.intent], ids=[first.ticket])
-    assert len(model.samples_) == 160 and model.suspects().empty
+    suspects = model.partial_fit([f"{first.text} Thanks."], [wrong], ids=["T9"]).suspects(3)
+    assert suspects.loc[0, ["id", "label", "suggested"]].tolist() == ["T9", wrong, first.intent]
+    assert model.relabel("T9", wrong).suspects().empty
+    model.forget("T9")
     assert model.predict([first.text, "Quelle heure est-il?"], unknown=0.05).tolist() == [first.intent, None]
     assert model.merge(["login", "delivery"], into="other").rename("billing", 7).classes_.tolist() == [
         7,
@@ -109,6 +111,37 @@ def test_a_mixed_table_uses_every_kind_of_column_in_any_order():
         model.predict(test.drop(columns="amount"))
     with pytest.warns(DataWarning, match="'extra'"):
         model.partial_fit(test.assign(extra=1), truth)
+
+
+def test_other_libraries_tables_and_columns_are_taken_by_name():
+    pyarrow = pytest.importorskip("pyarrow")
+    X, y = mixed_table(40, "plan")
+    X = X[["plan", "amount"]].fillna(0)
+    model = Classifier().fit(X.to_dict("records"), pyarrow.array(y))
+    assert np.allclose(
+        model.predict_proba(pyarrow.table(X[["amount", "plan"]])), Classifier().fit(X, y).predict_proba(X)
+    )
+    assert Classifier("hashed").fit(pyarrow.array(["a b", "c d"]), [0, 1]).predict(["c d"]).tolist() == [1]
+
+
+def test_every_category_counts_in_any_case_and_what_does_not_is_named():
+    products = np.tile(np.arange(300), 2)
+    X = pd.DataFrame({"product": [f"p{one}" for one in products], "reason": products % 2})
+    model = Classifier(columns={"product": "category"}).fit(X, products % 3)
+    assert model.score(X.assign(product=X["product"].str.upper()), products % 3) == 1
+    with pytest.warns(DataWarning, match="'product' has categories that are new"):
+        model.predict(X[:1].assign(product="never seen"))
+    with pytest.warns(DataWarning, match="learned from 'reason', which these inputs leave empty"):
+        model.predict(X.assign(reason=None))
+
+
+def test_classes_that_are_announced_get_a_column_until_they_have_samples():
+    model = Classifier(random_state=np.random.RandomState(0))
+    model.partial_fit([[0], [9]], ["a", "c"], classes=["a", "b", "c"])
+    assert model.classes_.tolist() == ["a", "b", "c"] and model.predict_proba([[9]])[0, 1] == 0
+    assert model.partial_fit([[5]], ["b"]).rename("b", "d").classes_.tolist() == ["a", "c", "d"]
+    with pytest.raises(TypeError, match="positional"):
+        model.partial_fit([[1]], ["a"], ["a"])
 
 
 def test_a_table_of_numbers_and_an_array_stand_for_each_other():
@@ -194,7 +227,7 @@ def test_threads_see_the_model_before_or_after_an_update():
         (lambda model: model.predict(np.ones((2, 3))), "learned texts"),
         (lambda model: model.predict(["a"], unknown=5), "unknown must be"),
         (lambda model: model.partial_fit(["a", 3], ["x", "y"]), "not a string"),
-        (lambda model: model.partial_fit(["a", "b"], ["x"]), "1 labels for 2 samples"),
+        (lambda model: model.partial_fit(["a", "b"], ["x"]), "2 samples and 1 labels"),
         (lambda model: model.partial_fit(["a", "b"], ["x", None]), "missing"),
         (lambda model: model.partial_fit(["a", "b"], ["x", "y"], ids=[1, 1]), "id"),
         (lambda model: model.partial_fit([], []), "sample"),

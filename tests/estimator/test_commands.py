@@ -54,12 +54,12 @@ def test_a_proposed_split_is_told_accepted_and_undone(run):
     assert run("edit", "router", "--accept", 1).code == 0
     refunds = week()["monday"].ticket[week()["monday"].text.str.contains("refund|money")]
     assert np.mean([stored()[id] == "refund" for id in refunds]) > 0.9
-    assert run("edit", "router", "--undo", 2).code == 0
+    assert run("edit", "router", "--undo", 3, "--undo", 2).code == 0
     assert stored() == before
     history = run("history", "router").out
     assert "from wednesday.csv" in history and "Undid update 2" in history
     listing = pd.read_csv(io.StringIO(run("history", "router", "--samples").out))
-    assert dict(zip(listing.id, listing.label, strict=True)) == before
+    assert dict(zip(listing.ticket, listing.intent, strict=True)) == before
 
 
 def test_a_dry_run_and_a_failed_gate_change_nothing(run):
@@ -89,9 +89,16 @@ def test_a_dry_run_and_a_failed_gate_change_nothing(run):
         ("learn inbox.csv router", "intent"),
         ("learn router router", "cannot take the images"),
         ("learn tuesday.csv router --max-drop 0.1", "--test"),
-        ("learn tuesday.csv router --features other", "cannot change"),
-        ("learn tuesday.csv router --categorical text", "cannot change after the first update"),
-        ("learn tuesday.csv router --memory-size -1", "memory_size"),
+        ("learn tuesday.csv router --features other", "Cannot load the model other"),
+        ("learn tuesday.csv router --categorical txet", "no column 'txet'. Did you mean text?"),
+        ("learn tuesday.csv router --memory-size -1", "--memory-size must be"),
+        ("learn tuesday.csv router --memory-size 0", "cannot hold a sample of each of the 4 labels"),
+        ("edit router --ignore text", "no column to learn from"),
+        ("edit router --reject 1", "not waiting"),
+        ("edit router --relabel inbox.csv", "no column 'label'"),
+        ("predict router inbox.csv -o monday.csv", "which the model has learned"),
+        ("review router -o monday.csv", "which the model has learned"),
+        ("review router -o tuesday.csv", "is not a review"),
         ("edit router", "Say what to change"),
         ("edit new --undo 1", "holds no saved classifier"),
         ("edit router --undo 7", "7"),
@@ -183,10 +190,11 @@ def test_predict_and_evaluate_give_what_python_gives(run):
     assert "leave-one-out" in run("evaluate", "router").out.lower()
 
 
-def test_a_file_that_is_sent_twice_without_ids_is_noticed(run):
+def test_a_file_that_is_sent_twice_without_ids_is_stored_once(run):
     first = ["learn", "tuesday.csv", "plain", "--label", "intent", "--ignore", "ticket,customer"]
     assert run(*first, "--features", "hashed").err == ""
-    assert "20 of the 20 rows look like stored samples" in run("learn", "tuesday.csv", "plain").err
+    assert "20 samples sent before" in run("learn", "tuesday.csv", "plain").out
+    assert len(stored("plain")) == 20
 
 
 def test_a_first_file_of_a_few_short_texts_is_read_as_text(cli):
@@ -207,7 +215,7 @@ def test_a_later_file_can_name_its_order_of_dates(cli):
 def test_a_label_that_loses_its_last_sample_is_named_and_fails_the_gate(run):
     week()["monday"].replace({"intent": {"login": "access"}}).to_csv("again.csv", index=False)
     assert (
-        "No sample of 'login'"
+        "Nearly all samples of 'login'"
         in run("learn", "again.csv", "router", "--test", "trusted.csv", "--max-drop", 0.9).err
     )
     assert "No sample of 'login' is left" in run("learn", "again.csv", "router").out
@@ -221,7 +229,7 @@ def test_an_update_keeps_the_folders_files_private(run):
 
 
 def test_the_commands_update_a_model_from_python_with_its_number_labels(cli):
-    Classifier("hashed").fit(["lost card", "new password"], [1, 2]).save("router")
+    Classifier("hashed").fit(["lost card", "new password"], [1, 2], ids=[0, 1]).save("router")
     Path("more.csv").write_text("id,text,label\n0,stolen card,2\n")
     assert cli("learn", "more.csv", "router", "--id", "id").code == 0
     assert list(stored().values()) == [2, 2]
@@ -239,7 +247,7 @@ def test_a_folder_of_images_is_neither_doubled_nor_replaced_when_it_is_learned_a
     fill(0)
     assert cli("learn", "photos", "model", "--features", "edges").code == 0
     assert "photos/digit 0/0.png" in stored("model")
-    assert "10 stored samples with the same id replaced" in cli("learn", "photos", "model").out
+    assert "10 samples sent before" in cli("learn", "photos", "model").out
     shutil.rmtree("photos")
     fill(10)
     Path("photos/digit 0/broken.png").write_text("no picture")
@@ -250,7 +258,9 @@ def test_a_folder_of_images_is_neither_doubled_nor_replaced_when_it_is_learned_a
     rows = list(csv.reader(io.StringIO(cli("predict", "model", "photos", "--skip-bad").out)))
     assert len(rows) == 11 and all(Path(file).parent.name == label for file, label, _ in rows[1:])
     cli("learn", "photos", "model", "--skip-bad", "--test", "photos")
-    Classifier.load("model").relabel(next(reversed(stored("model"))), "digit 0").save("model")
+    with Classifier.open("model") as model:
+        Image.fromarray((14 * digits.images[1]).astype(np.uint8)).save("slip.png")
+        model.partial_fit(["slip.png"], ["digit 0"])
     assert 'src="data:image/png' in Path("model/classifier.html").read_text()
 
 

@@ -24,14 +24,17 @@ def test_a_label_that_arrives_later_is_not_tied_to_its_date():
     assert model.score(*tickets(list(PHRASES), "2026-03-02")) == 1
 
 
-@pytest.mark.parametrize(("columns", "warned"), [(None, True), ({"created": "date"}, False)])
-def test_a_date_in_use_is_named_when_a_new_label_has_later_ones(columns, warned):
-    (X, y), (later, new) = tickets(["card", "login"], "2026-01-05"), tickets(["refund"], "2026-02-02")
+@pytest.mark.parametrize(("columns", "is_used"), [(None, False), ({"created": "date"}, True)])
+def test_a_date_in_use_is_left_out_once_a_new_label_has_later_ones(columns, is_used):
+    (X, y), (later, new) = tickets(["card", "login"], "2026-01-05"), tickets(["refund"], "2026-02-02", 10)
+    X["created"] += pd.to_timedelta(7 * (y == "card"), unit="D")
     model = Classifier(columns=columns).fit(X[["created"]].assign(amount=y == "card"), y)
+    assert "dates" in model._fitted.encoding.summary()
     with warnings.catch_warnings(record=True) as given:
         warnings.simplefilter("always")
         model.partial_fit(later[["created"]].assign(amount=True), new)
-    assert any("later in 'created'" in str(warning.message) for warning in given) == warned
+    assert any("'created' changes from dates to not used" in str(one.message) for one in given) != is_used
+    assert ("dates" in model._fitted.encoding.summary()) == is_used
 
 
 def test_the_commands_use_a_date_on_request(cli):

@@ -1,6 +1,4 @@
 import io
-import json
-import shutil
 import zipfile
 
 import numpy as np
@@ -10,7 +8,6 @@ import torch
 
 from cl_lightning import Classifier, UserError
 from cl_lightning.estimator import _images, _saving
-from support import ROOT
 from tickets import mixed_table
 
 
@@ -65,9 +62,9 @@ def test_a_newer_format_and_a_pickle_are_refused(saved, monkeypatch):
     with pytest.raises(UserError, match="not a saved classifier"):
         Classifier.load(folder)
     with monkeypatch.context() as patch:
-        patch.setattr(_saving, "FORMAT", 2)
+        patch.setattr(_saving, "FORMAT", 3)
         model.save(folder)
-    with pytest.raises(UserError, match=r"has format 2.*Upgrade"):
+    with pytest.raises(UserError, match=r"has format 3.*Upgrade"):
         Classifier.load(folder)
 
 
@@ -96,16 +93,3 @@ def test_a_save_names_its_backbone_and_refuses_a_changed_one(tmp_path):
     _images._build.cache_clear()
     with pytest.raises(UserError, match="has changed"):
         Classifier.load(tmp_path / "model").predict(images)
-
-
-def test_a_folder_of_format_1_opens_and_can_be_edited(cli):
-    fixture = ROOT / "tests/fixtures/classifier_format_1"
-    shutil.copytree(fixture / "router", "router")
-    expected, model = json.loads((fixture / "expected.json").read_text()), Classifier.load("router")
-    assert model.classes_.tolist() == expected["classes"]
-    assert model.samples_[["id", "label"]].to_numpy().tolist() == expected["samples"]
-    assert np.allclose(model.predict_proba(pd.DataFrame(expected["X"])), expected["probabilities"], atol=1e-4)
-    assert cli("edit", "router", "--undo", 2).code == 0
-    assert (
-        Classifier.load("router").samples_[["id", "label"]].to_numpy().tolist() == expected["after_undoing_2"]
-    )

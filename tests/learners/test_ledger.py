@@ -93,7 +93,7 @@ def test_a_table_with_gaps_dates_and_categories(tmp_path):
 
 def test_a_checkpoint_of_the_first_format_resumes():
     """`fit(LedgerLearner(seed=0), split_stream(seed=0), max_steps=37)` wrote it, in mid-revision."""
-    file, learner = ROOT / "tests/fixtures/ledger_learner_1.ckpt", LedgerLearner(seed=0)
+    file, learner = ROOT / "tests/fixtures/ledger_learner_1.ckpt", LedgerLearner(seed=0, revisions="apply")
     assert [event["event"] for event in LedgerLearner.load_from_checkpoint(file).events] == ["uncover"]
     fit(learner, split_stream(seed=0), ckpt_path=file)
     assert (learner.steps_seen, learner.predict(CENTRES[:3])) == (39, ["pet", "dog", "car"])

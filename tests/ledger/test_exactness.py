@@ -1,11 +1,12 @@
 """The promise: after any updates, edits and undos, the scores are those of a direct solve."""
 
 import json
+from contextlib import suppress
 from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -16,6 +17,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from cl_lightning import UserError
 from cl_lightning.ledger import Ledger, Rows, _head
 
 LABELS = st.sampled_from(["a", "b", "c", 4])
@@ -48,14 +50,14 @@ def by_label(snapshot, columns):
 
 
 class Machine(RuleBasedStateMachine):
-    """Also keeps the operations as a list, and replays them naively to know what should be stored."""
+    """What should be stored is tested through `Classifier`, in test_record.py."""
 
-    options = {"revisions": "off"}  # noqa: RUF012
+    options = {}  # noqa: RUF012
     found = 0
 
     def __init__(self):
         super().__init__()
-        self.ledger, self.done, self.forgotten = Ledger(**self.options), {}, {}
+        self.ledger = Ledger(**self.options)
 
     def stored(self):
         return list(self.ledger.snapshot().ids)
@@ -63,24 +65,19 @@ class Machine(RuleBasedStateMachine):
     def some_ids(self, data):
         return data.draw(st.lists(st.sampled_from(self.stored()), min_size=1, max_size=12, unique=True))
 
-    def note(self, update, *operation):
-        self.done[update.number] = operation
-
     @rule(
         label=LABELS, cluster=st.integers(0, 3), count=st.sampled_from([1, 3, 25]), first=st.integers(0, 300)
     )
     def learn(self, label, cluster, count, first):
         ids = list(range(first, first + count))
         update = self.ledger.learn(draw([cluster] * count, first + 1), [label] * count, ids)
-        self.note(update, "learn", dict.fromkeys(ids, label))
         type(self).found += len(update.revisions)
 
     @initialize(split=st.booleans())
     def start(self, split):
         """Often with a revision, which chance alone would seldom bring."""
         labels = ["a", "a", "b"] * 20
-        update = self.ledger.learn(draw([0, 1, 2] * 20, 500), labels, range(60))
-        self.note(update, "learn", dict(enumerate(labels)))
+        self.ledger.learn(draw([0, 1, 2] * 20, 500), labels, range(60))
         if split:
             self.learn("c", cluster=1, count=25, first=100)
 
@@ -88,36 +85,28 @@ class Machine(RuleBasedStateMachine):
     @rule(data=st.data(), label=LABELS)
     def relabel(self, data, label):
         ids = self.some_ids(data)
-        arrivals = dict(zip(self.stored(), self.ledger.snapshot().updates, strict=True))
-        self.note(
-            self.ledger.relabel(ids, [label] * len(ids)), "relabel", {(i, arrivals[i]): label for i in ids}
-        )
+        self.ledger.relabel(ids, [label] * len(ids))
 
     @precondition(lambda self: len(self.ledger))
     @rule(data=st.data(), into=LABELS)
     def merge(self, data, into):
         labels = data.draw(st.lists(st.sampled_from(self.ledger.snapshot().classes), min_size=1, max_size=2))
-        self.note(self.ledger.merge(labels, into), "merge", dict.fromkeys(labels, into))
+        self.ledger.merge(labels, into)
 
     @precondition(
         lambda self: any(r.status == "proposed" and r.ids for r in self.ledger.snapshot().revisions)
     )
-    @rule()
-    def accept(self):
+    @rule(decision=st.sampled_from(["accept", "reject"]))
+    def decide(self, decision):
         number = next(r.number for r in self.ledger.snapshot().revisions if r.status == "proposed" and r.ids)
-        try:
-            self.note(self.ledger.accept(number), "accept", {})
-        except ValueError as error:
-            assert "out of date" in str(error)
+        getattr(self.ledger, decision)(number)
 
-    @precondition(lambda self: self.done)
     @rule(data=st.data())
     def undo(self, data):
-        number = data.draw(st.sampled_from(sorted(self.done)))
-        self.ledger.undo(number)
-        del self.done[number]
+        with suppress(UserError):
+            self.ledger.undo(data.draw(st.sampled_from(self.ledger.snapshot().history)).number)
 
-    @precondition(lambda self: len(self.ledger) and "memory_size" not in self.options)
+    @precondition(lambda self: len(self.ledger))
     @rule(label=LABELS, count=st.sampled_from([1, 25, 80]))
     def learn_and_undo(self, label, count):
         before = self.ledger.snapshot()
@@ -132,7 +121,7 @@ class Machine(RuleBasedStateMachine):
     @rule(data=st.data())
     def forget(self, data):
         ids = self.some_ids(data)
-        self.forgotten.update(dict.fromkeys(ids, self.ledger.forget(ids).number))
+        self.ledger.forget(ids)
         meta = self.ledger.state()[0]
         assert not set(meta["ids"]) & set(ids)
         if len(self.ledger):
@@ -154,7 +143,7 @@ class Machine(RuleBasedStateMachine):
     def save_and_load(self):
         before = self.ledger.snapshot()
         meta, arrays = self.ledger.state()
-        assert all(array.dtype.kind in "fib" for array in arrays.values())
+        assert all(array.dtype.kind in "fiub" for array in arrays.values())
         self.ledger = Ledger.from_state(json.loads(json.dumps(meta)), arrays)
         after = self.ledger.snapshot()
         assert (after.history, after.revisions) == (before.history, before.revisions)
@@ -163,31 +152,23 @@ class Machine(RuleBasedStateMachine):
     def scores_are_those_of_a_direct_solve(self):
         if len(snapshot := self.ledger.snapshot()):
             np.testing.assert_allclose(snapshot.scores(PROBES), direct_scores(snapshot, PROBES), atol=1e-7)
-        assert len(snapshot) <= self.options.get("memory_size", len(snapshot))
+        if snapshot.history[-1].kind == "learn":
+            assert len(snapshot) <= self.options.get("memory_size", len(snapshot))
 
     @invariant()
-    def the_store_holds_what_was_not_undone(self):
-        if self.options != {"revisions": "off"}:
-            return
-        expected = {}
-        for number, (kind, changes) in self.done.items():
-            if kind == "learn":
-                expected |= {
-                    i: (label, number) for i, label in changes.items() if self.forgotten.get(i, 0) < number
-                }
-            for i, (label, arrival) in expected.items():
-                if kind != "learn":
-                    expected[i] = changes.get(label if kind == "merge" else (i, arrival), label), arrival
-        snapshot = self.ledger.snapshot()
-        assert (
-            dict(zip(snapshot.ids, zip(snapshot.labels, snapshot.updates, strict=True), strict=True))
-            == expected
-        )
+    def the_labels_are_what_replaying_the_journal_gives(self):
+        state = self.ledger.snapshot().state
+        replayed = state.replayed().store
+        np.testing.assert_array_equal(replayed.live, state.store.live)
+        for column in ("labels", "confirmed"):
+            np.testing.assert_array_equal(
+                *(getattr(one, column)[one.live] for one in (replayed, state.store))
+            )
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"revisions": "off"}, {"revisions": "apply"}, {"revisions": "propose"}, {"memory_size": 60}],
+    [{"revisions": "auto"}, {"revisions": "apply"}, {"revisions": "propose"}, {"memory_size": 60}],
     ids=lambda options: str(*options.values()),
 )
 def test_any_sequence_of_operations(options):
@@ -198,7 +179,12 @@ def test_any_sequence_of_operations(options):
         mock.patch("cl_lightning.ledger._saving.ROWS_WORTH_SUMS", 50),
     ):
         limits = settings(
-            max_examples=15, stateful_step_count=25, deadline=None, derandomize=True, database=None
+            max_examples=15,
+            stateful_step_count=25,
+            phases=[Phase.generate],
+            deadline=None,
+            derandomize=True,
+            database=None,
         )
         run_state_machine_as_test(machine, settings=limits)
-    assert (machine.found > 0) == (options != {"revisions": "off"})
+    assert machine.found > 0

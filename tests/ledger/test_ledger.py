@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from cl_lightning import UserError
-from cl_lightning.ledger import Ledger, Rows, _head, _ledger, _snapshot
+from cl_lightning.ledger import Ledger, Rows, _head, _ledger, _snapshot, is_made_up
 from cl_lightning.ledger._settings import leave_one_out_error
 from cl_lightning.ledger.scorer import Scorer
 
@@ -40,9 +40,9 @@ def test_imports_neither_torch_nor_lightning():
 @pytest.mark.parametrize("corrections", [5, 500], ids=["primal", "dual"])
 def test_leave_one_out_is_a_solve_without_the_row(monkeypatch, corrections):
     monkeypatch.setattr(_head, "_MOST_CORRECTIONS", corrections)
-    ledger = fitted(*blobs(60, distance=2))
+    ledger = fitted(*blobs(60, distance=2), ids=range(60))
     ledger.snapshot()
-    ledger.forget([0, 1, 2])
+    ledger.learn(*blobs(3, seed=1, distance=2), ids=[0, 1, 2])
     model, held_out = ledger.snapshot(), ledger.leave_one_out()
     features = model.settings.features(model.rows())
     targets = (model.labels[:, None] == np.array(model.classes)).astype(float)
@@ -59,7 +59,7 @@ def test_leave_one_out_is_a_solve_without_the_row(monkeypatch, corrections):
 def test_suspects_are_the_flipped_labels():
     rows, labels = blobs(300)
     labels[[3, 30, 90]] = "b"
-    assert set(fitted(rows, labels).leave_one_out().suspects(20).ids) == {3, 30, 90}
+    assert set(fitted(rows, labels, range(300)).leave_one_out().suspects(20).ids) == {3, 30, 90}
 
 
 def test_probabilities_match_how_often_the_answer_is_right():
@@ -77,7 +77,7 @@ def test_unfamiliar_rows_are_rejected_and_about_the_stated_share_of_others():
 @pytest.mark.parametrize("at_once", [7, 1000])
 def test_neighbours_are_the_nearest_stored_samples(monkeypatch, at_once):
     monkeypatch.setattr(_snapshot, "MOST_LANDMARKS", at_once)
-    ledger, queries = fitted(*blobs(50)), blobs(5, seed=1)[0]
+    ledger, queries = fitted(*blobs(50), range(50)), blobs(5, seed=1)[0]
     ledger.learn(*blobs(3, seed=2), ids=[0, 1, 2])
     model = ledger.snapshot()
     points = model.settings.inputs.points
@@ -128,7 +128,7 @@ def test_a_forgotten_sample_is_nowhere_in_the_saved_state():
 
 def test_memory_size_is_shared_evenly_and_keeps_early_samples_too():
     ledger = Ledger("off", memory_size=100)
-    ledger.learn(*blobs(10, labels="c"))
+    ledger.learn(*blobs(10, seed=99, labels="c"))
     for seed in range(10):
         ledger.learn(*blobs(100, seed, labels="aaab"))
     model = ledger.snapshot()
@@ -136,12 +136,61 @@ def test_memory_size_is_shared_evenly_and_keeps_early_samples_too():
     assert set(model.updates) == set(range(1, 12))
 
 
-def test_ids_are_numbers_until_the_user_gives_some_and_text_finds_a_number():
+def test_made_up_ids_are_never_the_users():
     ledger = fitted(*blobs(3))
-    assert ledger.learn(*blobs(2), ids=["2", 7.0]).replaced == 1
-    ledger.learn(*blobs(1))
-    assert list(ledger.snapshot().ids) == [0, 1, "2", 7, "auto-5"]
-    assert ("7" in ledger, 8 in ledger) == (True, False)
+    own = [0, "1", "auto-0", "auto-2"]
+    assert ledger.learn(*blobs(4, seed=1), ids=own).replaced == 0
+    ledger.learn(*blobs(1, seed=2))
+    ids = list(ledger.snapshot().ids)
+    assert [is_made_up(one) for one in ids] == [True] * 3 + [False] * 4 + [True] and ids[3:7] == own
+
+
+@pytest.mark.parametrize(
+    ("stored", "spelled"),
+    [
+        (7, "7"),
+        ("7", 7.0),
+        (7, "7.0"),
+        ("7,0", " 007 "),
+        ("12345678901", "1.2345678901E+10"),
+        ("=é", "'=e\u0301"),
+    ],
+)
+def test_an_id_means_the_same_however_it_is_spelled(stored, spelled):
+    ledger = fitted(*blobs(2), ids=[stored, "other"])
+    assert ledger.learn(*blobs(1, seed=1), ids=[spelled]).replaced == 1
+    ledger.forget([spelled])
+    assert list(ledger.snapshot().ids) == ["other"]
+
+
+def test_ids_that_differ_in_case_are_one_only_if_their_content_is():
+    ledger = fitted(*blobs(2), ids=["aB", "cD"])
+    assert ledger.learn(*blobs(2), ids=["AB", "CD"]).unchanged == 2
+    assert ledger.learn(*blobs(1, seed=1), ids=["Ab"]).replaced == 0
+
+
+def test_copies_are_left_out_together():
+    rows, labels = blobs(40, distance=2)
+    twice = np.r_[0:40, 0:20]
+    labels = np.r_[labels, labels[1:21]]  # the copies have other labels
+    ledger = fitted(rows[twice], labels)
+    model, held_out = ledger.snapshot(), ledger.leave_one_out()
+    features, targets = model.settings.features(model.rows()), labels[:, None] == np.array(model.classes)
+    for row in (0, 30, 45):
+        f, y = features[twice != twice[row]], targets[twice != twice[row]]
+        scores = features[row] @ np.linalg.solve(f.T @ f + model.settings.ridge * np.eye(f.shape[1]), f.T @ y)
+        scores *= _head.label_boost(targets.sum(0))
+        assert held_out.margin[row] == pytest.approx(scores[targets[row]][0] - scores[~targets[row]].max())
+
+
+def test_copies_change_neither_the_settings_nor_what_is_unknown():
+    rows, labels = blobs(300, distance=1.5)
+    once = fitted(rows, labels).snapshot()
+    thrice = fitted(rows[np.r_[0:300, 0:300, 0:300]], np.tile(labels, 3)).snapshot()
+    assert (thrice.settings.scale, thrice.settings.ridge) == (once.settings.scale, once.settings.ridge)
+    assert 1 - thrice.familiar(blobs(900, seed=1, distance=1.5)[0], 0.1).mean() == pytest.approx(
+        0.1, abs=0.05
+    )
 
 
 @pytest.mark.parametrize(
@@ -151,12 +200,14 @@ def test_ids_are_numbers_until_the_user_gives_some_and_text_finds_a_number():
         (lambda ledger: ledger.learn(blobs(2)[0], ["a", None]), "index 1 is None"),
         (lambda ledger: ledger.learn(blobs(1)[0], [np.nan]), "index 0 is nan"),
         (lambda ledger: ledger.learn(*blobs(2), ids=[5, "5"]), "'5' is given 2 times"),
+        (lambda ledger: ledger.learn(*blobs(2), ids=["07", 7]), "'07' or '7' is given 2 times"),
+        (lambda ledger: ledger.learn(*blobs(1), ids=["1.23457E+11"]), "lost its last digits"),
         (lambda ledger: ledger.learn(*blobs(0)), "no samples"),
         (lambda ledger: ledger.learn(Rows(numbers=[[1.0]]), ["a"]), "4 numbers, and these have 1"),
         (lambda ledger: ledger.learn(Rows(numbers=[[np.inf] * 4]), ["a"]), "infinite"),
-        (lambda ledger: ledger.learn(*blobs(80)), "at most 100 samples.*memory_size"),
+        (lambda ledger: ledger.learn(*blobs(80, seed=1)), "at most 100 samples.*memory_size"),
         (lambda ledger: ledger.relabel([1, 99], ["a", "a"]), "id 99"),
-        (lambda ledger: ledger.forget("12"), r"such as \['12'\]"),
+        (lambda ledger: ledger.undo(), "forget is final"),
         (lambda ledger: ledger.merge(["a", "bb"], "c"), "no label 'bb'. Did you mean b"),
         (lambda ledger: ledger.rename("a", "b"), "exists"),
         (lambda ledger: ledger.undo(7), "no update 7"),
@@ -166,7 +217,7 @@ def test_ids_are_numbers_until_the_user_gives_some_and_text_finds_a_number():
 )
 def test_a_mistake_is_named_and_changes_nothing(monkeypatch, mistake, message):
     monkeypatch.setattr(_ledger, "MAX_ROWS", 100)
-    ledger = fitted(*blobs(30))
+    ledger = fitted(*blobs(30), range(30))
     ledger.forget([0])
     before = ledger.snapshot()
     with pytest.raises(UserError, match=message):
@@ -192,12 +243,12 @@ def test_an_interrupted_update_or_solve_leaves_no_damage(monkeypatch):
 
 
 def test_snapshots_and_copies_do_not_see_later_updates():
-    ledger, probes = fitted(*blobs(60)), blobs(9, seed=9)[0]
+    ledger, probes = fitted(*blobs(60), range(60)), blobs(9, seed=9)[0]
     model = ledger.snapshot()
     expected, rows = model.scores(probes), model.rows().numbers
     others = [ledger.copy(), pickle.loads(pickle.dumps(ledger))]
     with ThreadPoolExecutor(4) as pool:
-        work = [pool.submit(ledger.learn, *blobs(5, seed, "z")) for seed in range(8)]
+        work = [pool.submit(ledger.learn, *blobs(5, seed, "z")) for seed in range(10, 18)]
         work += [pool.submit(ledger.forget, [3]), *(pool.submit(ledger.snapshot) for _ in range(4))]
         seen = [pool.submit(model.scores, probes) for _ in range(8)]
     assert all(done.exception() is None for done in work) and len(ledger) == 99
@@ -217,14 +268,14 @@ def test_an_emptied_ledger_says_so_and_can_start_again():
     ledger = Ledger.from_state(*ledger.state())
     with pytest.raises(UserError, match="No samples are stored"):
         ledger.snapshot().scores(blobs(1)[0])
-    ledger.learn(Rows(numbers=[[1.0]]), ["only"])
-    assert ledger.snapshot().probabilities(Rows(numbers=[[5.0]])).tolist() == [[1.0]]
+    ledger.learn(Rows(numbers=[[1.0] * 4]), ["only"])
+    assert ledger.snapshot().probabilities(Rows(numbers=[[5.0] * 4])).tolist() == [[1.0]]
 
 
 def test_a_newer_format_is_refused():
     meta, arrays = Ledger().state()
-    with pytest.raises(UserError, match=r"format 2.*Upgrade"):
-        Ledger.from_state({**meta, "format": 2}, arrays)
+    with pytest.raises(UserError, match=r"format 3.*Upgrade"):
+        Ledger.from_state({**meta, "format": 3}, arrays)
 
 
 def test_the_scorer_gives_the_snapshots_scores():

@@ -62,7 +62,7 @@ def test_finds_a_revision_among_very_tight_clusters():
     ledger, random = Ledger(), np.random.default_rng(0)
     for clusters, labels in (([0, 1] * 300, ["pet"] * 600), ([1] * 40, ["dog"] * 40)):
         ledger.learn(Rows([CENTRES[clusters] + random.normal(0, 1e-4, (len(labels), WIDTH))]), labels)
-    assert ledger.found_revisions()[0].ids == tuple(range(1, 600, 2))
+    assert ledger.found_revisions()[0].ids == tuple(ledger.snapshot().ids[1:600:2])
 
 
 def test_finds_a_small_and_a_large_region_in_a_large_label():
@@ -77,7 +77,7 @@ def test_finds_a_small_and_a_large_region_in_a_large_label():
 
 
 def test_follows_a_subclass_there_and_back_and_a_whole_label():
-    ledger = after_day_1()
+    ledger = after_day_1(revisions="apply")
     for seed, (change, expected) in enumerate([({1: "car"}, "car"), ({1: "pet"}, "pet")], start=1):
         deliver(ledger, change, 70, seed, batch=10)
         assert answers(ledger)[1] == expected
@@ -106,7 +106,7 @@ def test_undoing_the_evidence_takes_the_revision_back_even_after_later_updates()
     assert answers(ledger) == ["pet"] * 3 + ["other"] * 2
 
 
-def test_a_proposal_waits_and_falls_with_its_evidence():
+def test_a_proposal_waits_and_once_accepted_outlives_its_evidence():
     ledger = after_day_1(revisions="propose")
     assert deliver(ledger, {1: "dog"}, 15, seed=1).relabelled == 0
     deliver(ledger, {1: "dog"}, 5, seed=2)
@@ -116,7 +116,94 @@ def test_a_proposal_waits_and_falls_with_its_evidence():
     with pytest.raises(UserError, match="Revision 1 is not waiting"):
         ledger.accept(1)
     ledger.undo(2)
+    assert answers(ledger)[1] == "dog"
+    ledger.undo(4)
     assert answers(ledger)[1] == "pet"
+
+
+def statuses(ledger):
+    return [revision.status for revision in ledger.found_revisions()]
+
+
+def changed(ledger):
+    return int((ledger.snapshot().labels != ledger.snapshot().given_labels).sum())
+
+
+def test_by_default_a_whole_label_is_only_proposed():
+    ledger = after_day_1()
+    deliver(ledger, {3: "vehicle", 4: "vehicle"}, 30, seed=3)
+    assert (statuses(ledger), changed(ledger)) == (["proposed"], 0)
+
+
+def test_a_region_that_is_no_island_waits_until_its_old_label_is_seen_elsewhere():
+    random, ledger = np.random.default_rng(0), Ledger()
+
+    def learn(counts, labels):
+        centres = np.repeat([0 * CENTRES[0], CENTRES[0] * 5 / 7, 2 * CENTRES[1]], counts, axis=0)
+        ledger.learn(Rows([centres + random.normal(size=centres.shape)]), np.repeat(labels, counts))
+
+    learn([150, 100, 80], ["old", "old", "other"])
+    learn([0, 25, 0], ["old", "new", "other"])
+    assert (statuses(ledger), changed(ledger)) == (["proposed"], 0)
+    learn([30, 15, 0], ["old", "new", "other"])
+    assert statuses(ledger) == ["applied"] and changed(ledger) == pytest.approx(100, abs=5)
+
+
+def test_one_value_of_a_column_makes_no_island():
+    """Late rows that all have one category say nothing against the stored rows that have it too."""
+    random, ledger = np.random.default_rng(0), Ledger()
+    for label, kinds in (("a", "xy" * 100), ("b", "z" * 100), ("c", "x" * 40)):
+        ledger.learn(
+            Rows(numbers=random.normal(size=(len(kinds), 2)), categories=np.c_[list(kinds)]),
+            [label] * len(kinds),
+        )
+    assert (statuses(ledger), changed(ledger)) == (["proposed"], 0)
+
+
+@pytest.mark.parametrize("correct", ["relabel", "forget", "learn"])
+def test_a_revision_is_withdrawn_when_its_evidence_is_corrected(correct):
+    ledger = after_day_1()
+    deliver(ledger, {1: "car"}, 20, seed=1)
+    ids = list(ledger.found_revisions()[0].evidence)
+    assert changed(ledger) >= 78
+    if correct == "learn":
+        deliver(ledger, {1: "pet"}, 20, seed=1)
+    else:
+        getattr(ledger, correct)(ids, *[["pet"] * len(ids)] * (correct == "relabel"))
+    assert statuses(ledger) == ["withdrawn"] and answers(ledger)[1] == "pet"
+
+
+def test_a_revision_leaves_samples_that_are_newer_than_its_evidence():
+    ledger = after_day_1(revisions="propose")
+    deliver(ledger, {1: "dog"}, 30, seed=1)
+    deliver(ledger, {1: "pet"}, 3, seed=2)
+    ledger.accept(1)
+    assert [one for one in ledger.ids_of("pet") if one.startswith("1-2-")] == ["1-2-0", "1-2-1", "1-2-2"]
+
+
+@pytest.mark.parametrize("revisions", ["auto", "apply"])
+def test_no_revision_overrides_a_label_that_the_user_set_before(revisions):
+    ledger = after_day_1(revisions=revisions)
+    kept = [one for one in ledger.ids_of("pet") if one[0] == "1"][:3]
+    ledger.relabel(kept, ["pet"] * 3)
+    deliver(ledger, {1: "dog"}, 30, seed=1)
+    assert statuses(ledger) == ["applied"] and set(kept) <= set(ledger.ids_of("pet"))
+    assert not set(kept) & set(ledger.leave_one_out().suspects(50).ids)
+
+
+def test_what_the_user_has_decided_is_not_taken_up_again_by_itself():
+    ledger = after_day_1()
+    deliver(ledger, {1: "dog"}, 30, seed=1)
+    assert ledger.reject(1).relabelled >= 78
+    deliver(ledger, {0: "pet", 1: "dog"}, 60, seed=2)
+    assert (statuses(ledger), changed(ledger)) == (["rejected"], 0)
+
+    ledger = after_day_1(revisions="propose")
+    deliver(ledger, {1: "car"}, 30, seed=1)
+    ledger.accept(1)
+    ledger.revisions = "auto"
+    deliver(ledger, {1: "wolf", 3: "car"}, 40, seed=2)
+    assert statuses(ledger) == ["applied", "proposed"]
 
 
 def test_labels_set_by_hand_neither_hide_a_revision_nor_yield_to_older_evidence():

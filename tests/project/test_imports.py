@@ -20,7 +20,7 @@ LAYERS = [
     {"data", "memory", "networks"},
     {"text"},
     {"runtime"},
-    {"contract", "serving", "_pretrained"},
+    {"contract", "serving", "migrations", "_pretrained"},
     {"", "_arguments", "_lazy", "errors"},
 ]
 """A package may import those in the rows below its own."""

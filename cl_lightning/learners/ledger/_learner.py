@@ -26,8 +26,9 @@ class LedgerLearner(Learner):
         features: The fixed features that are stored; see `build_features`. "auto" is edges for grey images,
             whitened patches for colour images, a pretrained backbone for a folder of photos, and otherwise
             the inputs themselves.
-        revisions: "apply" relabels the stored samples that lie where later ones carry another label, and
-            logs an "uncover" event. "propose" only logs "revision_proposed", and "off" does not look.
+        revisions: What happens to stored samples that lie where later ones carry another label. "apply"
+            relabels them and logs an "uncover" event, and "propose" only logs "revision_proposed". "auto"
+            applies on decisive evidence and otherwise proposes, and "off" does not look.
         memory_size: The most samples to store, shared evenly among the labels. None keeps all, and refuses a
             stream of more than 2,000,000.
     """
@@ -38,14 +39,14 @@ class LedgerLearner(Learner):
         self,
         *,
         features: FeatureSpec = "auto",
-        revisions: str = "apply",
+        revisions: str = "auto",
         memory_size: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.revisions = check_choice("revisions", "off" if revisions is False else revisions, Ledger.MODES)
         self.memory_size = None if memory_size is None else check_count("memory_size", memory_size)
-        self._ledger = Ledger(self.revisions, self.memory_size)
+        self._ledger = Ledger(self.revisions, self.memory_size, stream=True)
         # Modules in tuples are not registered, and stay out of the checkpoint.
         self._feature_spec = (features,)
         self._scorer: tuple[Scorer] | None = None
@@ -135,6 +136,7 @@ class LedgerLearner(Learner):
         arrays = {name: _unpacked(*packed) for name, packed in state["arrays"].items()}
         self._ledger = Ledger.from_state(json.loads(state["ledger"]), arrays)
         self._ledger.revisions, self._ledger.memory_size = self.revisions, self.memory_size
+        self._ledger.stream = True
         self._scorer, self._final_weights = None, state["weights"] and _unpacked(*state["weights"])
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:

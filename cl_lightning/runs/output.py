@@ -1,15 +1,17 @@
 """Writing a file where the user asked for it."""
 
 import os
-import shutil
+import stat
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from cl_lightning.errors import UserError
 from cl_lightning.estimator._names import MODEL_FILE, PAGE_FILE, holds_classifier
 from cl_lightning.reporting import RunFolder
+from cl_lightning.reporting.text import csv_line, csv_text
 from cl_lightning.runtime.files import atomic_file
 
 
@@ -41,13 +43,29 @@ def onnx_path(path: str | os.PathLike[str]) -> Path:
 
 
 @contextmanager
-def output_file(target: Path) -> Iterator[BinaryIO]:
-    """Write to what `output_path` gave. A file is replaced only once all is written, and keeps its mode."""
+def output_file(target: Path, mode: int = 0o777) -> Iterator[BinaryIO]:
+    """Write to what `output_path` gave. A file is replaced only once all is written, and keeps its mode.
+
+    It gets no permission that `mode` lacks.
+    """
     if target.exists() and not target.is_file():
         with target.open("wb") as stream:
             yield stream
         return
-    with atomic_file(target) as file:
-        if target.exists():
-            shutil.copymode(target, file.name)
+    limited = mode & (target.stat().st_mode if target.exists() else 0o666)
+    with atomic_file(target, limited if target.exists() or mode != 0o777 else None) as file:
         yield file
+
+
+def write_rows(rows: Iterable[Iterable[Any]], output: Path | None, mode: int = 0o777) -> None:
+    """As CSV: verbatim to a program or a terminal, and safe for spreadsheets in a file, also after `>`."""
+    if output is not None:
+        with output_file(output, mode) as file:
+            file.writelines(csv_text([row]).encode() for row in rows)
+        return
+    try:
+        is_file = stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
+    except OSError:
+        is_file = False
+    sys.stdout.writelines(csv_text([row]) if is_file else csv_line(row) for row in rows)
+    sys.stdout.flush()

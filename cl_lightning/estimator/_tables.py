@@ -1,0 +1,415 @@
+"""A table as rows that keep its cells, so that a column can be read in another way later.
+
+A row's `cells` are a JSON list: the spelling that the user named for its file, and an entry for each column.
+A typed number or vector that the row holds as a value is not stored twice: its entry is null, as is that of
+a column which the row never had.
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cl_lightning.data.intake import counted, listed, warn
+from cl_lightning.data.tables import PERIODS, date_features, describe_columns, parse_columns
+from cl_lightning.errors import UserError
+from cl_lightning.estimator import _columns
+from cl_lightning.estimator._columns import Column, is_ignored, is_used, name_in, reading_of, wish
+from cl_lightning.estimator._encoding import Change, Delivery, Encoding
+from cl_lightning.estimator._inputs import as_items, is_nested
+from cl_lightning.ledger import Likeness, Record, Rows, Snapshot, objects, prints_of, sample
+from cl_lightning.text import text_encoder
+
+DATE_WIDTH = 1 + 2 * len(PERIODS)
+_COLUMNS_IN_A_NOTE = 12
+_MOST_JUDGED, _MOST_COMPARED = 20_000, 500
+
+Values = dict[str, np.ndarray]
+"""By the name of the column, as `parse_columns` gives them."""
+
+
+@dataclass(frozen=True)
+class Tables(Encoding):
+    kind = "table"
+    columns: list[Column]
+    text_model: dict[str, Any] | None
+    judged_at: int = 0
+    """The number of rows from which the kinds were last inferred. They are again once it has doubled."""
+
+    @classmethod
+    def of(cls, delivery: Delivery, options: Mapping[str, Any]) -> "Tables":
+        """For a model's first table."""
+        frame = _named(pd.DataFrame(delivery.X).infer_objects(), [])
+        columns = [{"name": name, "kind": "empty"} for name in frame]
+        for column, dtype in zip(columns, frame.dtypes, strict=True):
+            column |= {"kind": "category", "declared": True} if dtype == "category" else {}
+        columns = _columns.with_wishes(columns, options["columns"], None)
+        labels, updates = objects(delivery.labels), np.zeros(len(frame))
+        columns = _columns.judged(columns, frame, labels, updates, **delivery.spelling)
+        return cls(columns, None, len(frame))._with_model(options["features"], is_named=True)
+
+    @property
+    def used(self) -> list[Column]:
+        """The columns that are learned from, sorted by name, so that a table's order changes nothing."""
+        return sorted(filter(is_used, self.columns), key=lambda column: column["name"].casefold())
+
+    @property
+    def names(self) -> list[str]:
+        """Of the columns that an input has, in order."""
+        return [column["name"] for column in self.columns if is_used(column) or not column.get("late")]
+
+    def encode(self, X: Any, progress: bool = False, **spelling: str) -> Rows:
+        values = parse_columns(self._as_frame(X), self.used, **spelling)
+        return self._rows(values, self._vectors(values, progress))
+
+    def take(self, delivery: Delivery, record: Record, progress: bool) -> tuple[Rows, Likeness]:
+        frame = self._as_frame(delivery.X)
+        values = parse_columns(frame, self.used, **delivery.spelling)
+        cells = {c["name"]: _entries(frame[c["name"]], c) for c in self.columns if c["name"] in frame}
+        spellings = [delivery.spelling] * len(frame)
+        rows = self._stored_rows(values, self._vectors(values, progress), spellings, cells)
+        whole = [column for column in self.used if not column.get("partial")]
+        unused = [c["name"] for c in self.columns if c["kind"] == "id" and cells.get(c["name"]) is not None]
+        if delivery.ids is None and unused and len(record.rows):  # only if the first row has them too
+            first = self._entries(record.rows[:1])[1]
+            unused = [name for name in unused if first[name][0] is not None]
+        likeness = Likeness()
+        if 0 < len(whole) < len(self.used):
+            likeness = likeness._replace(content=lambda some: _prints(self._values(some), whole))
+        if unused:
+            likeness = likeness._replace(marks=lambda some: self._marks(some, unused))
+        return rows, likeness
+
+    def prints(self, rows: Rows) -> np.ndarray:
+        values = self._values(rows)
+        lacking = any(column.get("partial") for column in self.used)
+        return _prints(values, self.used) + (prints_of(rows.notes) if lacking else np.uint64(0))
+
+    def following(self, record: Record, change: Change) -> tuple["Tables", Rows | None]:
+        delivery, options = change.delivery, change.options
+        frame = self._as_frame(delivery.X) if delivery else pd.DataFrame()
+        known = [column["name"] for column in self.columns]
+        listed_now = self.columns + [{"name": n, "kind": "id", "late": True} for n in frame if n not in known]
+        columns = _columns.with_wishes(listed_now, options["columns"], change.earlier_options["columns"])
+        if new := [c["name"] for c in columns[len(known) :] if not c.get("declared")]:
+            warn(
+                f"The first data did not have {listed(new)}, so such columns are stored and not used. To use "
+                f"one, name its kind, as with {wish(new[0], 'category')}."
+            )
+        wider, count = replace(self, columns=listed_now), int(record.live.sum()) + len(frame)
+        wished = columns != listed_now
+        due = wished or change.afresh or count >= 2 * self.judged_at
+        due = due or (delivery is not None and wider._is_outgrown(frame, delivery, record))
+        other = wider
+        if due and count:
+            columns = _columns.judged_again(columns, *wider._all_cells(record, frame, delivery))
+            other = replace(wider, columns=columns, judged_at=count)
+        try:
+            other = other._with_model(options["features"], is_named=change.features is not None)
+            if (other.text_model, *map(reading_of, other.used)) == (
+                self.text_model,
+                *map(reading_of, self.used),
+            ):
+                return other, None
+            other, rows = other._recoded(record, wider, change)
+        except UserError:
+            if wished or change.features is not None or delivery is not None:
+                raise
+            return wider, None  # forgetting and undoing must work, whatever the other cells are like
+        other._tell_changes(wider)
+        return other, rows
+
+    def inputs(self, rows: Rows) -> pd.DataFrame:
+        cells = self._cells(rows)
+        names = [c["name"] for c in self.columns if not is_ignored(c) or pd.notna(cells[c["name"]]).any()]
+        columns = {name: pd.Series(cells[name]) for name in names}
+        return pd.DataFrame({n: c.convert_dtypes() if c.dtype == float else c for n, c in columns.items()})
+
+    def warn_of_unseen(self, rows: Rows, stored: Snapshot) -> None:
+        """Name the columns of which the model can make nothing in these inputs."""
+        categories = [column["name"] for column in self.used if column["kind"] == "category"]
+        for name, unknown in zip(categories, stored.settings.inputs.unknown(rows).T, strict=True):
+            if unknown.any():
+                warn(f"The column {name!r} has categories that are new or rare, and count as missing.")
+        if empty := [
+            name for name, part in self._parts(rows).items() if len(rows) and not _filled(part).any()
+        ]:
+            some = self._parts(stored.rows(sample(np.arange(len(stored)), _MOST_COMPARED)))
+            if odd := [name for name in empty if (1 - _filled(some[name]).mean()) ** len(rows) < 0.01]:
+                warn(
+                    f"The model learned from {listed(odd)}, which these inputs leave empty. If that is "
+                    f"filled in only later, leave it out with {wish(odd[0], 'ignore')}."
+                )
+
+    def summary(self) -> dict[str, str]:
+        text_model = {"text model": self.text_model["name"]} if self.text_model else {}
+        kinds = {phrase: listed(names, 8) for phrase, names in describe_columns(self.columns).items()}
+        return {**kinds, **text_model}
+
+    # From a table to rows.
+
+    def _as_frame(self, X: Any) -> pd.DataFrame:
+        names = self.names
+        if not isinstance(X, pd.DataFrame):
+            if not is_nested(X) and len(self.used) == 1:
+                return pd.DataFrame({self.used[0]["name"]: as_items(X, "values")})
+            cells = np.asarray(X, dtype=object)
+            if cells.ndim != 2 or cells.shape[1] != len(names):
+                raise UserError(
+                    f"The model learned a table. Pass a DataFrame with the columns {listed(names)}."
+                )
+            X = pd.DataFrame(cells).infer_objects()
+        if list(X.columns) == list(range(X.shape[1])):
+            fitting = [names, [name for name in names if name in {column["name"] for column in self.used}]]
+            X = X.set_axis(next((each for each in fitting if len(each) == X.shape[1]), X.columns), axis=1)
+        return _named(X, [column["name"] for column in self.columns])
+
+    def _vectors(self, values: Values, progress: bool, known: Values | None = None) -> Values:
+        """Of the columns of free text, but for those whose vectors are `known`."""
+        names = [c["name"] for c in self.used if c["kind"] == "text" and c["name"] not in (known or {})]
+        fresh = {name: text_encoder(self.text_model or "").encode(values[name], progress) for name in names}
+        return (known or {}) | fresh
+
+    def _rows(self, values: Values, vectors: Values, **shown: Any) -> Rows:
+        parts = [(column["kind"], (values | vectors)[column["name"]]) for column in self.used]
+        numbers = [
+            date_features(v) if kind == "date" else v for kind, v in parts if kind in ("number", "date")
+        ]
+        categories = [cells for kind, cells in parts if kind == "category"]
+        return Rows(
+            [cells for kind, cells in parts if kind in ("text", "vector")],
+            np.column_stack(numbers) if numbers else None,
+            np.column_stack(categories) if categories else None,
+            **shown,
+        )
+
+    def _stored_rows(
+        self, values: Values, vectors: Values, spellings: Sequence[Any], entries: Mapping[str, Any]
+    ) -> Rows:
+        lists = [entries.get(column["name"]) for column in self.columns]
+        cells = None
+        if any(each is not None for each in lists):
+            columns = ([None] * len(spellings) if each is None else each for each in lists)
+            write = json.JSONEncoder(separators=(",", ":"), default=str).encode
+            cells = map(write, zip(spellings, *columns, strict=True))
+        return self._rows(
+            values, vectors, notes=self._notes(values), cells=cells, prints=_prints(values, self.used)
+        )
+
+    def _notes(self, values: Values) -> list[str] | None:
+        """What people are shown of each row: its texts, and then its first few other cells."""
+        shown = [column for column in self.used if column["kind"] != "vector"]
+        shown = sorted(shown, key=lambda column: column["kind"] != "text")[:_COLUMNS_IN_A_NOTE]
+        parts = []
+        for column in shown:
+            name, kind = column["name"], column["kind"]
+            cells: Any = values[name]
+            if kind == "date":
+                cells = pd.to_datetime(cells, unit="D", errors="coerce").strftime("%Y-%m-%d").fillna("")
+            elif kind == "number":
+                cells = ["" if np.isnan(number) else f"{number:.10g}" for number in cells.tolist()]
+            parts.append(cells if kind == "text" else [cell and f"{name}: {cell}" for cell in cells])
+        return [" | ".join(filter(None, cells)) for cells in zip(*parts, strict=True)] if parts else None
+
+    # From stored rows back to the table.
+
+    def _parts(self, rows: Rows) -> Values:
+        """What `_rows` was given for each column that is used; for free text, its vectors."""
+        blocks, categories, place, parts = iter(rows.vectors), iter(rows.categories.T), 0, {}
+        for column in self.used:
+            if (kind := column["kind"]) in ("number", "date"):
+                parts[column["name"]] = rows.numbers[:, place]
+                place += DATE_WIDTH if kind == "date" else 1
+            else:
+                parts[column["name"]] = next(categories if kind == "category" else blocks)
+        return parts
+
+    def _entries(self, rows: Rows) -> tuple[list[Any], Values]:
+        """Each row's spelling, and the entries of each column."""
+        lists = json.loads(f"[{','.join(cells or '[{}]' for cells in rows.cells)}]")
+        spellings, *entries = list(zip_longest(*lists)) or [()]
+        entries += [(None,) * len(rows)] * (len(self.columns) - len(entries))
+        return list(spellings), {c["name"]: objects(e) for c, e in zip(self.columns, entries, strict=True)}
+
+    def _cells(self, rows: Rows) -> Values:
+        """The cells of each column, and None where a row has none."""
+        cells, parts = self._entries(rows)[1], self._parts(rows)
+        for column in self.used:
+            name, kind = column["name"], column["kind"]
+            gaps, values = pd.isna(cells[name]), parts[name]
+            if kind == "number" and gaps.all():
+                cells[name] = values
+            elif kind == "date":
+                stamps = pd.to_datetime(values[gaps], unit="D", errors="coerce").round("s").astype(str)
+                cells[name][gaps] = stamps.where(~np.isnan(values[gaps]), "")
+            elif kind != "text":
+                cells[name][gaps] = objects(values[gaps].tolist())
+        return cells
+
+    def _values(self, rows: Rows) -> Values:
+        texts = [column for column in self.used if column["kind"] == "text"]
+        return self._parts(rows) | (
+            parse_columns(pd.DataFrame(self._entries(rows)[1]), texts) if texts else {}
+        )
+
+    def _marks(self, rows: Rows, names: Sequence[str]) -> np.ndarray:
+        entries = self._entries(rows)[1]
+        return prints_of(*(entries[name] for name in names))
+
+    # Reading the stored cells in another way.
+
+    def _is_outgrown(self, frame: pd.DataFrame, delivery: Delivery, record: Record) -> bool:
+        """Whether new rows speak against a kind that was inferred."""
+        inferred = [
+            column for column in self.columns if not column.get("declared") and column["name"] in frame
+        ]
+        empty, numbers, dates = ([c for c in inferred if c["kind"] == k] for k in ("empty", "number", "date"))
+        if dates and not set(delivery.labels) <= set(record.labels):
+            return True
+        try:
+            parse_columns(frame, numbers, **delivery.spelling)
+        except UserError:
+            return True
+        texts = parse_columns(frame, [column | {"kind": "text"} for column in empty])
+        return any(map(any, texts.values()))
+
+    def _all_cells(self, record: Record, frame: pd.DataFrame, delivery: Delivery | None) -> tuple[Any, ...]:
+        """The cells, labels and updates of the live and the new rows, or of an even part of very many."""
+        stored = np.flatnonzero(record.live)
+        chosen = sample(np.arange(len(stored) + len(frame)), _MOST_JUDGED)
+        slots, new = stored[chosen[chosen < len(stored)]], chosen[chosen >= len(stored)] - len(stored)
+        parts = [pd.DataFrame(self._cells(record.rows[slots]))] if len(slots) else []
+        parts += [frame.iloc[new]] if len(new) else []
+        cells = pd.concat([part.astype(object) for part in parts], ignore_index=True).infer_objects()
+        labels = np.concatenate([record.labels[slots], objects(delivery.labels if delivery else ())[new]])
+        updates = np.concatenate([record.updates[slots], np.full(len(new), np.iinfo(np.int32).max)])
+        return cells.reindex(columns=[column["name"] for column in self.columns]), labels, updates
+
+    def _with_model(self, features: Any, is_named: bool) -> "Tables":
+        if not self.used:
+            raise UserError("The table has no column to learn from. Give it features beside the label.")
+        if any(column["kind"] == "text" for column in self.columns):
+            keeps = self.text_model is not None and not is_named
+            return self if keeps else replace(self, text_model=text_encoder(features).describe())
+        if is_named and features != "auto":
+            raise UserError(
+                f"The model {features!r} would encode free text, and no column was read as such. Name the "
+                f"text columns, as with {wish('NAME', 'text')}, or leave the features on auto."
+            )
+        return replace(self, text_model=None)
+
+    def _recoded(self, record: Record, earlier: "Tables", change: Change) -> tuple["Tables", Rows | None]:
+        """The record's rows, which `earlier` encoded. Only the columns that are read otherwise are parsed."""
+        rows = record.rows
+        if not len(rows):
+            return self, None
+        (spellings, entries), cells, parts = (
+            earlier._entries(rows),
+            earlier._cells(rows),
+            earlier._parts(rows),
+        )
+        kept = {name for name, *_ in set(map(reading_of, earlier.used)) & set(map(reading_of, self.used))}
+        entries |= {name: cells[name].tolist() for name in parts if name not in kept}
+        values, columns, vectors = {name: parts[name] for name in kept}, [], {}
+        for column in self.columns:
+            name, lacking = column["name"], int(pd.isna(cells[column["name"]]).sum())
+            if is_used(column) and (name not in kept or column["kind"] == "text"):
+                values[name] = _parsed(cells[name], column, record, spellings, change.delivery)
+                if name in kept and self.text_model == earlier.text_model:
+                    vectors[name] = parts[name]
+                elif name in kept and column.get("partial") and _has_gaps(cells[name], parts[name]):
+                    raise UserError(
+                        f"An earlier release stored only the vectors of some texts in {name!r}, so they "
+                        "cannot be encoded again. Learn their files once more with the present features, "
+                        "which adds only the texts, or forget those samples."
+                    )
+                elif lacking and name not in kept and cells[name].dtype == object:
+                    column = column | {"partial": True}
+                    warn(
+                        f"No cell of {name!r} was stored for {counted(lacking, 'sample')}, so those count as "
+                        "missing. Learn their files again to add the cells."
+                    )
+            columns.append(column)
+        tables = replace(self, columns=columns)
+        vectors = tables._vectors(values, change.progress, vectors)
+        return tables, tables._stored_rows(values, vectors, spellings, entries)
+
+    def _tell_changes(self, earlier: "Tables") -> None:
+        for before, now in zip(earlier.columns, self.columns, strict=True):
+            if (
+                not now.get("declared")
+                and (is_used(before) or is_used(now))
+                and before["kind"] != now["kind"]
+            ):
+                (old,), (new,) = describe_columns([before]), describe_columns([now])
+                warn(f"By all the stored cells, the column {now['name']!r} changes from {old} to {new}.")
+
+
+def _named(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """With the columns under the `names` that they are known by, or else under their own as text."""
+    if list(frame.columns) == list(names):
+        return frame
+    own = [" ".join(str(name).split()) for name in frame.columns]
+    others, exact = [name for name in names if name not in own], set(names)
+    spelled = [name if name in exact else name_in(name, others) or name for name in own]
+    if twice := [name for name in spelled if spelled.count(name) > 1] if len(set(spelled)) < len(own) else []:
+        raise UserError(f"The table has several columns named {twice[0]!r}. Rename one.")
+    renamed = frame.set_axis(spelled, axis=1)
+    return renamed.drop(columns="") if "" in spelled else renamed
+
+
+def _entries(cells: pd.Series, column: Column) -> list[Any] | None:
+    """A column's cells as plain values; None if they need not be stored, or must not."""
+    is_exact = cells.dtype.kind == "f" or (cells.dtype.kind in "iu" and not (cells.abs() >= 2**53).any())
+    if is_ignored(column) or column["kind"] == "vector" or (column["kind"] == "number" and is_exact):
+        return None
+    values = cells.astype(object).where(cells.notna(), "").tolist()
+    return [value.tolist() if isinstance(value, np.ndarray | np.generic) else value for value in values]
+
+
+def _prints(values: Values, columns: Iterable[Column]) -> np.ndarray:
+    parts = [values[column["name"]] for column in columns]
+    numbers = [part for part in parts if part.dtype == float]
+    return prints_of(*[np.column_stack(numbers)] if numbers else (), *(p for p in parts if p.dtype != float))
+
+
+def _filled(part: np.ndarray) -> np.ndarray:
+    """Which rows have a value in a column, given as `_parts` does."""
+    return (
+        np.nan_to_num(part).any(1)
+        if part.ndim == 2
+        else part != ""
+        if part.dtype == object
+        else ~np.isnan(part)
+    )
+
+
+def _has_gaps(cells: np.ndarray, vectors: np.ndarray) -> bool:
+    return bool(vectors[pd.isna(cells)].any())
+
+
+def _parsed(
+    cells: np.ndarray, column: Column, record: Record, spellings: Sequence[Any], delivery: Delivery | None
+) -> np.ndarray:
+    """A stored column's values. Each file is read alone, as it has its own way to spell them."""
+
+    def parse(some: np.ndarray, **spelling: str) -> np.ndarray:
+        frame = pd.DataFrame({column["name"]: some}).infer_objects()
+        return parse_columns(frame, [column], **spelling)[column["name"]]
+
+    if column["kind"] not in ("number", "date"):
+        return parse(cells)
+    values = np.full(len(cells), np.nan)
+    for update, slots in pd.Series(record.updates).groupby(record.updates).indices.items():
+        try:
+            values[slots] = parse(
+                cells[slots], **(delivery.spelling if delivery else {}) | spellings[slots[0]]
+            )
+        except UserError as error:
+            if record.live[slots].any():
+                raise UserError(f"The cells that update {update} stored cannot be read so. {error}") from None
+    return values
