@@ -26,6 +26,11 @@ TEXT_SETS = ("banking77", "clinc150")
 TABLES = {  # the file, the label's column, columns to leave out, and how to read it
     "adult": ("adult-first-7000.csv", 14, [], {"header": None}),
     "red wine": ("winequality-red.csv", 11, [], {"header": None}),
+    "white wine": ("winequality-white.csv", 11, [], {"header": None}),
+    "german credit": ("german.csv", 20, [], {"header": None}),
+    "sonar": ("sonar.csv", 60, [], {"header": None}),
+    "ionosphere": ("ionosphere.csv", 34, [], {"header": None}),
+    "glass": ("glass.csv", 9, [], {"header": None}),
     "segmentation": ("segmentation.test", 0, [], {"header": None, "skiprows": 5}),
     "penguins": (
         "penguins_raw.csv",

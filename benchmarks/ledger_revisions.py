@@ -8,8 +8,9 @@ In "split" that intent gets a new label and in "move" the next group's. In "none
 a tenth of all training labels are random too, and in "new" the intent was absent on day 1. The test labels
 are those of day 2. A seed sets the intents, the texts of day 2, their order and the random features.
 
-"stale" is the ledger with revisions off, "told" is that ledger with day 1 relabelled correctly, "one by one"
-gets day 2 in shuffled single samples, and "logistic" is retrained on both days' labels as they were given.
+"ledger" has the default, revisions="auto". "stale" is the ledger with revisions off, and "told" is that
+ledger with day 1 relabelled correctly. "one by one" gets day 2 in shuffled single samples, and "logistic" is
+retrained on both days' labels as they were given.
 """
 
 import sys
@@ -89,7 +90,7 @@ def tell(data: dict[str, np.ndarray], seed: int) -> dict[str, dict[str, float]]:
         run = {}
         for kind, deliveries in ledgers.items():
             ledger = starts[story.start].copy()
-            ledger.revisions = "off" if kind == "stale" else "apply"
+            ledger.revisions = "off" if kind == "stale" else "auto"
             for part in deliveries:
                 ledger.learn(rows[part], given[part], ids=part)
             run[kind] = percent(answers(ledger, test) == truth)
