@@ -41,6 +41,7 @@ nav:
       - reference/python.md
       - reference/scenarios.md
       - reference/data-files.md
+      - reference/record.md
       - reference/metrics.md
       - reference/run-folder.md
       - reference/glossary.md
