@@ -193,6 +193,38 @@ def drift(recorded: Recorded, kinds: Sequence[str], figures: dict[tuple[str, str
     return markdown_table(rows)
 
 
+def verdicts(recorded: Recorded) -> dict[str, str]:
+    """The figures that the text quotes."""
+
+    def ours(learner: str, scenario: str, metric: str = SLIDES_METRIC, **keys: Any) -> float:
+        return 100 * recorded.find(learner, scenario, **keys).mean(metric)
+
+    def published(entry: Any) -> float:
+        return entry[0] if isinstance(entry, tuple) else entry
+
+    def mir_gain(scenario: str) -> float:
+        return ours("mir", scenario, learner__earlier_tasks_only=True) - ours("mir", scenario)
+
+    ablated = {"learner__pseudo_prototypes": False, "learner__repellor": False}
+    whole, without = (published(paper.WITH_PSEUDO_PROTOTYPES[key]) for key in (True, False))
+    cifar = [
+        (ours("ensgendel", f"{kind}_{data}", "accuracy"), published(theirs))
+        for data in ("cifar021", "cifar197")
+        for kind, theirs in zip(paper.KINDS, paper.TABLE_4[data, "ensgendel"], strict=True)
+    ]
+    figures = {
+        "cifar100_gap": published(paper.BALANCED["cope"][2]) - ours("cope", "split_cifar100"),
+        "mir_mnist": mir_gain("split_mnist"),
+        "mir_cifar10": mir_gain("split_cifar10"),
+        "ppp_gap": ours("cope", "split_mnist") - ours("cope", "split_mnist", **ablated),
+        "published_ppp_gap": whole - without,
+        "cifar_mean": statistics.fmean(mine for mine, _ in cifar),
+        "published_cifar_mean": statistics.fmean(theirs for _, theirs in cifar),
+        "widest_gap": max(abs(mine - theirs) for mine, theirs in cifar),
+    }
+    return {name: f"{value:.1f}" for name, value in figures.items()}
+
+
 def provenance(recorded: Recorded) -> dict[str, str]:
     runs = [run for cell in recorded.used for run in cell.runs.values()]
     machines = {f"{run['hardware']['cpu']} ({run['hardware']['instructions']})" for run in runs}
@@ -237,7 +269,7 @@ def page() -> str:
         "long": drift(recorded, ("add5", "exp5", "sep5", "inc4"), long_runs),
     }
     template = Template((HERE / "results_page.md").read_text(encoding="utf-8"))
-    return template.substitute(parts, **provenance(recorded))
+    return template.substitute(parts | verdicts(recorded), **provenance(recorded))
 
 
 if __name__ == "__main__":
