@@ -19,7 +19,7 @@ from cl_lightning.learners.base import Learner
 class RiverLearner(Learner):
     """A classifier of River, which learns each batch one sample at a time. It needs the `river` extra.
 
-    It gets a table's numbers unscaled, its categories as names, and no missing cells. A model that takes a
+    It gets a table's numbers unscaled, its categories one-hot, and no missing cells. A model that takes a
     `seed` gets the learner's. The checkpoint holds the model as a pickle, so it is used only after `trust`.
 
     Args:
@@ -65,9 +65,8 @@ class RiverLearner(Learner):
         assert self.inputs is not None
         columns = self.inputs.schema.get("columns", ())
         starts = accumulate((column.get("width", 1) for column in columns), initial=0)
-        self._categories = [
-            start for start, column in zip(starts, columns, strict=False) if "slots" in column
-        ]
+        placed = zip(starts, columns, strict=False)
+        self._slots = {start: column["slots"] for start, column in placed if "slots" in column}
 
     def add_class(self, index: int) -> None:
         if index > 1 and not self._untrained._multiclass:
@@ -95,12 +94,18 @@ class RiverLearner(Learner):
     def _build_preprocessing(self, inputs: InputSpec) -> InputSpec:
         return inputs  # River's models are compared on the values as they come
 
-    def _as_dicts(self, x: Tensor) -> list[dict[int, Any]]:
+    def _as_dicts(self, x: Tensor) -> list[dict[int, float]]:
         rows = self.preprocess(x).flatten(1).tolist()
-        samples = [{place: value for place, value in enumerate(row) if not math.isnan(value)} for row in rows]
-        for sample in samples:
-            sample.update({place: str(sample[place]) for place in self._categories if place in sample})
-        return samples
+        return [
+            {place: value for place, value in enumerate(self._one_hot(row)) if not math.isnan(value)}
+            for row in rows
+        ]
+
+    def _one_hot(self, row: list[float]) -> list[float]:
+        """Most of River's models take nothing but numbers."""
+        numbers = [value for place, value in enumerate(row) if place not in self._slots]
+        flags = (row[place] % slots == slot for place, slots in self._slots.items() for slot in range(slots))
+        return [*numbers, *map(float, flags)]
 
     def get_extra_state(self) -> dict[str, Any]:
         pickled = self._pickled or pickle.dumps(self.model)

@@ -117,7 +117,7 @@ def _over_time(cells: Sequence[Cell], palette: Palette) -> Iterator[tuple[str, F
         axes.set_title(
             f"{palette.names.scenario(stream[0])} {spell(settings, keys)}".replace("scenario.", "")
         )
-        axes.set_ylabel(f"accuracy on the last {settings['evaluator.sliding_window']:,} (%)")
+        axes.set_ylabel(f"accuracy (%) over the\nlast {settings['evaluator.sliding_window']:,} samples")
         _with_legend(figure, axes)
     panels[-1, 0].set_xlabel("samples predicted (band: worst to best seed)")
     yield "prequential", figure
@@ -221,9 +221,8 @@ def _curves(key: str, lines: Sequence[tuple[str, Sequence[Cell]]], metric: str, 
         points = sorted((ticks.index(cell.settings[key]), *_as_shown(cell, metric)) for cell in sweep)
         axes.errorbar(*np.array(points).T, capsize=3, **style)
     axes.set_xticks(range(len(ticks)), [f"{tick:g}" for tick in ticks])
-    axes.set(
-        xlabel=key, ylabel=_axis_name(lines[0][1], metric), title="mean and standard deviation over seeds"
-    )
+    title = f"{palette.names.scenario(lines[0][1][0])} (bars: standard deviation over seeds)"
+    axes.set(xlabel=key, ylabel=_axis_name(lines[0][1], metric), title=title)
     return _with_legend(figure, axes)
 
 

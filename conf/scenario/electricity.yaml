@@ -1,4 +1,4 @@
-# Whether the price of electricity in New South Wales is up or down, each half hour (Harries, 1999).
+# Whether the price of electricity in New South Wales is up or down, each half hour (Harries).
 defaults:
   - stream
   - _self_

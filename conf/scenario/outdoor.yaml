@@ -1,4 +1,4 @@
-# Which of 40 objects a robot approaches in a garden (Losing et al., 2015).
+# Which of 40 objects a robot approaches in a garden (Losing et al.).
 defaults:
   - stream
   - _self_

@@ -1,4 +1,4 @@
-# Whether an email is spam (Katakis et al., 2010).
+# Whether an email is spam (Katakis et al.).
 defaults:
   - stream
   - _self_

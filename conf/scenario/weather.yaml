@@ -1,4 +1,4 @@
-# Whether it rains at Offutt Air Force Base, each day (Elwell and Polikar, 2011).
+# Whether it rains at Offutt Air Force Base, each day (Elwell and Polikar).
 defaults:
   - stream
   - _self_

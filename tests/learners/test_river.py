@@ -41,7 +41,7 @@ def test_a_seed_decides_the_model_and_neither_predicting_nor_resuming_changes_it
     assert not torch.equal(fit(RiverLearner(**{**SMALL, "seed": 4}), stream()).scores(x), expected)
 
 
-def test_categories_arrive_as_names_and_missing_cells_not_at_all(tmp_path):
+def test_categories_arrive_one_hot_and_missing_cells_not_at_all(tmp_path):
     class Listening(river.dummy.NoChangeClassifier):
         def learn_one(self, x, y):
             heard.append(x)
@@ -52,8 +52,9 @@ def test_categories_arrive_as_names_and_missing_cells_not_at_all(tmp_path):
     )
     (tmp_path / "s.csv").write_text("\n".join(["colour,size,label", *rows]))
     fit(RiverLearner(model=Listening()), StreamScenario(tmp_path / "s.csv"))
-    assert [list(map(type, sample.values())) for sample in heard[:2]] == [[str], [str, float]]
-    assert heard[1][1] == 1.5 and heard[1][0] == heard[3][0] != heard[2][0]
+    assert 0 not in heard[0] and heard[1][0] == 1.5
+    blue, red, again = ({key: value for key, value in sample.items() if key} for sample in heard[:3])
+    assert blue == again != red and sum(blue.values()) == sum(red.values()) == 1
 
 
 def test_a_pipeline_for_two_labels_learns_two_and_refuses_a_third():
