@@ -22,7 +22,7 @@ from pathlib import Path
 import pandas as pd
 from timing import save
 
-import cl_lightning.estimator._updating  # noqa: F401  (once here, in place of once in every process)
+import cl_lightning.estimator.updating  # noqa: F401  (once here, in place of once in every process)
 from cl_lightning import Classifier
 from cl_lightning.cli import main as command_line
 from cl_lightning.estimator.example import write_tickets

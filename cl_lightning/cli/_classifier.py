@@ -6,17 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from cl_lightning.errors import UserError
-from cl_lightning.estimator import _serving
-from cl_lightning.estimator._data_files import FileOptions
-from cl_lightning.estimator._fitted import Fitted
+from cl_lightning.estimator import serving
+from cl_lightning.estimator.serving import FileOptions, Fitted
 from cl_lightning.runs.output import onnx_path, output_file, output_path
 
 
 def predict(options: argparse.Namespace) -> tuple[Iterator[Sequence[Any]], Path | None]:
     """The rows, and the file that they go to."""
-    fitted, source = _serving.open_to_ask(options.run), Path(options.input).expanduser()
+    fitted, source = serving.open_to_ask(options.run), Path(options.input).expanduser()
     output = output_for(fitted, options.output, source)
-    return _serving.answer_rows(fitted, source, _reading(options), options.top, options.unknown), output
+    return serving.answer_rows(fitted, source, _reading(options), options.top, options.unknown), output
 
 
 def output_for(fitted: Fitted, path: str | None, *inputs: Path) -> Path | None:
@@ -34,12 +33,12 @@ def evaluate(options: argparse.Namespace) -> dict[str, Any]:
             "--labels, --split and --data-dir apply to a run, and this is a classifier. Leave them out."
         )
     data = None if options.data is None else Path(options.data).expanduser()
-    return _serving.evaluate(_serving.open_to_ask(options.run), data, _reading(options, options.label_column))
+    return serving.evaluate(serving.open_to_ask(options.run), data, _reading(options, options.label_column))
 
 
 def export(options: argparse.Namespace) -> tuple[Path, str]:
     """Returns the file, and a sentence on what its inputs are."""
-    from cl_lightning.estimator._export import onnx_classifier
+    from cl_lightning.estimator.export import onnx_classifier
 
     if options.unknown is not None:
         raise UserError(
@@ -47,7 +46,7 @@ def export(options: argparse.Namespace) -> tuple[Path, str]:
             "--unknown out, and set a threshold on the output `score`, or use predict."
         )
     target = onnx_path(options.file)
-    content, inputs = onnx_classifier(_serving.open_to_ask(options.run), options.keep_text)
+    content, inputs = onnx_classifier(serving.open_to_ask(options.run), options.keep_text)
     with output_file(target) as stream:
         stream.write(content)
     return Path(options.file).expanduser(), inputs

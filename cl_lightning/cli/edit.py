@@ -67,7 +67,7 @@ def main(arguments: Sequence[str]) -> None:
             f"Say what to change, with one of {', '.join(f'--{name}' for name in _EDITS)} and --refit."
         )
 
-    from cl_lightning.estimator._updating import (
+    from cl_lightning.estimator.updating import (
         configure,
         edit,
         forget_listed,

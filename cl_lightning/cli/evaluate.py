@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from cl_lightning.cli._model import add_reading_options, open_model, parser_for
-from cl_lightning.estimator._names import holds_classifier
+from cl_lightning.estimator.names import holds_classifier
 from cl_lightning.reporting.summary import describe_scores, summarise
 
 _OPTIONS = ("labels", "split", "data_dir", "label_column", "skip_bad", "decimal", "encoding", "header")

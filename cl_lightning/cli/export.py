@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cl_lightning.cli._model import add_unknown_option, open_model, parser_for
-from cl_lightning.estimator._names import holds_classifier
+from cl_lightning.estimator.names import holds_classifier
 from cl_lightning.reporting.text import byte_size
 
 

@@ -19,7 +19,7 @@ def main(arguments: Sequence[str]) -> None:
     options = parser.parse_args(arguments)
 
     from cl_lightning.estimator import Classifier
-    from cl_lightning.estimator._updating import history
+    from cl_lightning.estimator.updating import history
     from cl_lightning.runs.output import write_rows
 
     if options.samples:

@@ -29,8 +29,7 @@ def main(arguments: Sequence[str]) -> None:
     if options.max_labels is not None:
         check_count("--max-labels", options.max_labels, at_least=1)
 
-    from cl_lightning.estimator._data_files import FileOptions
-    from cl_lightning.estimator._updating import GateFailed, learn
+    from cl_lightning.estimator.updating import FileOptions, GateFailed, learn
 
     given = {name: value for name, value in vars(options).items() if value is not None}
     reading = FileOptions(

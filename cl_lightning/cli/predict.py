@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cl_lightning.cli._model import add_reading_options, add_unknown_option, open_model, parser_for
-from cl_lightning.estimator._names import holds_classifier
+from cl_lightning.estimator.names import holds_classifier
 from cl_lightning.runs.output import output_path, write_rows
 
 

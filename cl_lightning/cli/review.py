@@ -20,8 +20,8 @@ def main(arguments: Sequence[str]) -> None:
     from cl_lightning.cli._classifier import output_for
     from cl_lightning.data.intake import counted
     from cl_lightning.estimator import Classifier
-    from cl_lightning.estimator._names import mode_of
-    from cl_lightning.estimator._review import check_no_decision_is_lost
+    from cl_lightning.estimator.names import mode_of
+    from cl_lightning.estimator.review import check_no_decision_is_lost
     from cl_lightning.runs.output import write_rows
 
     model = Classifier.load(options.folder)

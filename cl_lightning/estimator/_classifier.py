@@ -16,13 +16,13 @@ from sklearn.exceptions import NotFittedError
 
 from cl_lightning._arguments import plain_arguments
 from cl_lightning.errors import UserError, check_count, check_flag, check_number
-from cl_lightning.estimator import _review, _saving
+from cl_lightning.estimator import _saving, review
 from cl_lightning.estimator._encoding import Arrays, Delivery
 from cl_lightning.estimator._fitted import Fitted, Options
 from cl_lightning.estimator._inputs import as_labels, plain, sorted_classes
-from cl_lightning.estimator._names import holds_classifier
 from cl_lightning.estimator._tables import Tables
 from cl_lightning.estimator._words import warn_of_proposals
+from cl_lightning.estimator.names import holds_classifier
 from cl_lightning.ledger import Ledger, Rows, Update, as_list
 
 _OPTIONS = ("features", "revisions", "memory_size", "columns")
@@ -106,7 +106,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
         Write "accept", "keep" or a label into the column `decision`, and pass the table to `relabel`.
         """
-        return _review.review(self._state(), check_count("suspects", suspects))
+        return review.review(self._state(), check_count("suspects", suspects))
 
     def relabel(self, ids: Any, labels: Any = None) -> "Classifier":
         """Set or confirm labels: one for each id, one for all, or those that a `review` has decided.
@@ -114,7 +114,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         No revision overrides such a label, and its sample is never a suspect.
         """
         if labels is None and isinstance(table := plain(ids), pd.DataFrame):
-            ids, labels = _review.decisions(table, self._state(), "The table")
+            ids, labels = review.decisions(table, self._state(), "The table")
         ids = as_list(ids)
         given = as_list(labels) * len(ids) if np.isscalar(labels) else as_list(labels)
         labels = as_labels(given, len(ids), self._state().snapshot.names)

@@ -21,8 +21,8 @@ import numpy as np
 from cl_lightning import __version__
 from cl_lightning.errors import UserError
 from cl_lightning.estimator._fitted import Fitted, restore_encoding
-from cl_lightning.estimator._names import MODEL_FILE, PAGE_FILE, PRIVATE, holds_classifier, mode_of
 from cl_lightning.estimator._page import PAGE_START, page_of
+from cl_lightning.estimator.names import MODEL_FILE, PAGE_FILE, PRIVATE, holds_classifier, mode_of
 from cl_lightning.ledger import LeaveOneOut
 from cl_lightning.migrations import classifier_from_1
 from cl_lightning.runtime.files import atomic_file, locked

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from cl_lightning.errors import UserError
-from cl_lightning.estimator._names import MODEL_FILE, PAGE_FILE, holds_classifier
+from cl_lightning.estimator.names import MODEL_FILE, PAGE_FILE, holds_classifier
 from cl_lightning.reporting import RunFolder
 from cl_lightning.reporting.text import csv_line, csv_text
 from cl_lightning.runtime.files import atomic_file

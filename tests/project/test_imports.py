@@ -62,7 +62,7 @@ def test_imports_point_down():
     assert upward == []
 
 
-@pytest.mark.parametrize("package", ["export", "learners", "memory", "runtime"])
+@pytest.mark.parametrize("package", ["estimator", "export", "learners", "memory", "networks", "runtime"])
 def test_no_other_package_imports_its_private_modules(package):
     outside = [module for module in FILES if package_of(module) != package]
     private = {module for module in FILES if package_of(module) == package and "._" in module}

@@ -12,7 +12,7 @@ from cl_lightning.learners.base import Learner
 from cl_lightning.learners.clogan._buffer import ClusteredBuffer
 from cl_lightning.learners.clogan._networks import SIDE, Discriminator, Generator
 from cl_lightning.networks.adam import Adam
-from cl_lightning.networks.features._images import resize
+from cl_lightning.networks.features import resize
 
 _BETAS = (0.5, 0.999)
 _MIN_CONVOLUTIONAL_SIDE = 16

@@ -9,6 +9,7 @@ from typing import Any
 from torch import nn
 
 from cl_lightning.errors import DataWarning, UserError, suggestion
+from cl_lightning.networks.features._images import resize
 from cl_lightning.networks.features.base import FeatureMap
 from cl_lightning.networks.features.edges import Edges
 from cl_lightning.networks.features.frozen import Frozen, ImageBackbone, Pretrained
@@ -29,6 +30,7 @@ __all__ = [
     "RandomProjection",
     "WhitenedPatches",
     "build_features",
+    "resize",
 ]
 
 FeatureSpec = str | Mapping[str, Any] | nn.Module

@@ -15,13 +15,13 @@ from cl_lightning.estimator._columns import name_in
 from cl_lightning.estimator._data_files import FileOptions, mode_of_data, read_ids, read_labelled
 from cl_lightning.estimator._encoding import Images
 from cl_lightning.estimator._fitted import Fitted
-from cl_lightning.estimator._names import PAGE_FILE, holds_classifier
 from cl_lightning.estimator._page import describe_accuracy
-from cl_lightning.estimator._review import decisions
 from cl_lightning.estimator._saving import MOST_CHECKED, updating, write_model
-from cl_lightning.estimator._serving import judge
 from cl_lightning.estimator._tables import Tables
 from cl_lightning.estimator._words import describe_revision, describe_update, time_of
+from cl_lightning.estimator.names import PAGE_FILE, holds_classifier
+from cl_lightning.estimator.review import decisions
+from cl_lightning.estimator.serving import judge
 from cl_lightning.ledger import id_key, is_made_up
 from cl_lightning.reporting.text import aligned
 
