@@ -14,8 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from cl_lightning.cli import main
-from cl_lightning.reporting import RunFolder
-from cl_lightning.reporting._report import sweep_table
+from cl_lightning.reporting import RunFolder, sweep_table
 from cl_lightning.runtime.files import write_text
 
 RESULTS = Path(__file__).parent / "results"

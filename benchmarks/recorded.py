@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from cl_lightning._arguments import keyword_defaults, plain_arguments
-from cl_lightning.config._resolve import preset_of
-from cl_lightning.reporting._comparison import Cell, gather
+from cl_lightning.config.resolve import preset_of
+from cl_lightning.reporting.comparison import Cell, gather
 
 HERE = Path(__file__).parent
 BFLOAT16, FLOAT32 = "bf16-mixed", "32-true"

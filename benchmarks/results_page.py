@@ -12,8 +12,8 @@ from omegaconf import OmegaConf
 from recorded import FLOAT32, HERE, Recorded
 
 from cl_lightning.reporting import _published as paper
-from cl_lightning.reporting._comparison import Cell, paired_difference
 from cl_lightning.reporting._formats import markdown_table
+from cl_lightning.reporting.comparison import Cell, paired_difference
 from cl_lightning.reporting.tables import spell
 
 PAGE = HERE.parent / "docs" / "methods" / "results.md"

@@ -21,8 +21,8 @@ if __name__ == "__main__":  # before torch is imported, as it reads these only o
 import torch
 from timing import BlockTimer, fit, save
 
-from cl_lightning.config import _build
-from cl_lightning.config._compose import compose
+from cl_lightning.config import build
+from cl_lightning.config.compose import compose
 from cl_lightning.runtime.threads import choose_threads, usable_threads
 
 STEPS_PER_BLOCK = {"split_digits": 12, "split_mnist": 40, "split_cifar10": 3}
@@ -41,7 +41,7 @@ def one_core_taken():
 
 def measure(config, scenario, block):
     """The default count, and the median milliseconds of a step for each count."""
-    learner, most = _build.build_learner(config), usable_threads()
+    learner, most = build.build_learner(config), usable_threads()
     learner.meet(scenario)
     default = choose_threads(learner, learner.inputs.shape, scenario.batch_size)
     counts = sorted({default, most, *(2**power for power in range(most.bit_length()))})
@@ -63,7 +63,7 @@ if __name__ == "__main__":
     figures = {}
     for name, block in STEPS_PER_BLOCK.items():
         config = compose([f"scenario={name}"], None)
-        scenario = _build.build_scenario(config)
+        scenario = build.build_scenario(config)
         for machine, load in (("idle", nullcontext), ("busy", one_core_taken)):
             with load():
                 figures[f"{name}, {machine}"] = measure(config, scenario, block)

@@ -18,7 +18,7 @@ from omegaconf import OmegaConf
 from timing import RESULTS, save
 
 from cl_lightning.cli import main
-from cl_lightning.config._files import CONF_DIR, options_of
+from cl_lightning.config.files import CONF_DIR, options_of
 
 QUICK = (
     "trainer.max_steps=3 trainer.enable_progress_bar=false checkpoint.at_task_end=false "

@@ -12,8 +12,8 @@ from lightning_fabric.plugins.environments.lightning import find_free_network_po
 from omegaconf import OmegaConf
 
 from cl_lightning import Trainer, UserError
-from cl_lightning.config._files import CONF_DIR, options_of
-from cl_lightning.config._resolve import register_resolvers
+from cl_lightning.config.files import CONF_DIR, options_of
+from cl_lightning.config.resolve import register_resolvers
 from cl_lightning.data import load_source
 from cl_lightning.data.catalogue import data_folder
 from cl_lightning.runtime import Checkpointer

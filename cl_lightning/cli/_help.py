@@ -3,7 +3,7 @@
 import textwrap
 
 from cl_lightning.cli import COMMANDS
-from cl_lightning.config._files import options_of
+from cl_lightning.config.files import options_of
 
 _TEMPLATE = """\
 cl_lightning: classifiers that keep learning.

@@ -14,10 +14,10 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf, read_write
 
-from cl_lightning.config._best import with_best_setting
-from cl_lightning.config._earlier_run import check_same_run
-from cl_lightning.config._overrides import without_first_choices
-from cl_lightning.config._resolve import Config, resolve
+from cl_lightning.config.best import with_best_setting
+from cl_lightning.config.earlier_run import check_same_run
+from cl_lightning.config.overrides import without_first_choices
+from cl_lightning.config.resolve import Config, resolve
 from cl_lightning.errors import UserError
 from cl_lightning.reporting import RunFolder
 from cl_lightning.reporting.summary import accuracy_of
@@ -110,7 +110,7 @@ def _has_ended(config: Config, results: dict[str, Any]) -> bool:
 def _is_stale(config: Config, results: dict[str, Any]) -> bool:
     if (recorded := results["versions"].get("own_code")) is None:
         return False
-    from cl_lightning.config._build import classes_of
+    from cl_lightning.config.build import classes_of
     from cl_lightning.runs import fingerprint
 
     return fingerprint(*classes_of(config)) != recorded
@@ -149,7 +149,7 @@ class Tally(Callback):
         Tally.latest = None if is_follower(config.trainer) else self
 
     def conclude(self) -> None:
-        from cl_lightning.reporting._report import sweep_table  # which imports pandas
+        from cl_lightning.reporting import sweep_table  # which imports pandas
 
         if runs := [run.read_results() for run in RunFolder.below(self._folder)]:
             table = sweep_table(runs)

@@ -7,11 +7,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from cl_lightning.cli import _sweep, advice_on_interruption, exit_on_user_error
-from cl_lightning.config._best import with_best_setting
-from cl_lightning.config._compose import prepared
-from cl_lightning.config._hydra import run_application
-from cl_lightning.config._overrides import with_first_choices
-from cl_lightning.config._resolve import resolve
+from cl_lightning.config.best import with_best_setting
+from cl_lightning.config.compose import prepared
+from cl_lightning.config.hydra_internals import run_application
+from cl_lightning.config.overrides import with_first_choices
+from cl_lightning.config.resolve import resolve
 from cl_lightning.runs import Run
 
 

@@ -14,7 +14,7 @@ from cl_lightning.contract import Label
 from cl_lightning.errors import UserError
 from cl_lightning.memory.sampling import occurrence
 from cl_lightning.runtime.checkpoints import write_checkpoint
-from cl_lightning.scenarios._own_data import OwnDataScenario
+from cl_lightning.scenarios import OwnDataScenario
 
 MAX_SAMPLES = 5_000
 MAX_BYTES = 2**27

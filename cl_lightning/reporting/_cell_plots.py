@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cl_lightning.reporting._comparison import HISTORY, Cell, grouped, varying_keys
 from cl_lightning.reporting._names import Names
+from cl_lightning.reporting.comparison import HISTORY, Cell, grouped, varying_keys
 from cl_lightning.reporting.plots import draw_confusion, draw_shares, draw_task_matrix, mark_drifts
 from cl_lightning.reporting.tables import (
     METRICS,

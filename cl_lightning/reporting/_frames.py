@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from cl_lightning.reporting._comparison import Cell, baselines, figure_of, paired_difference
 from cl_lightning.reporting._published import published
+from cl_lightning.reporting.comparison import Cell, baselines, figure_of, paired_difference
 from cl_lightning.reporting.tables import COSTS, METRICS, cell_names, main_metric, protocol, variant_names
 
 Presets = Callable[[str, str], Mapping[str, Any]]

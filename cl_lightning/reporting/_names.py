@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from cl_lightning.errors import check_choice
-from cl_lightning.reporting._comparison import Cell
+from cl_lightning.reporting.comparison import Cell
 
 _LEARNERS = {
     "agem": "A-GEM",

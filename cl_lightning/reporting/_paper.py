@@ -5,11 +5,11 @@ from math import isnan
 
 import pandas as pd
 
-from cl_lightning.reporting._comparison import Cell, grouped, varying_keys
 from cl_lightning.reporting._formats import latex_text
 from cl_lightning.reporting._frames import over_seeds
 from cl_lightning.reporting._names import Names
 from cl_lightning.reporting._printing import plus_minus
+from cl_lightning.reporting.comparison import Cell, grouped, varying_keys
 from cl_lightning.reporting.tables import (
     COSTS,
     METRICS,

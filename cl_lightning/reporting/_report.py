@@ -12,12 +12,12 @@ import pandas as pd
 
 from cl_lightning._arguments import flatten
 from cl_lightning.errors import UserError, check_choice, suggestion
-from cl_lightning.reporting._comparison import Cell, Results, baselines, gather, grouped, paired_difference
 from cl_lightning.reporting._formats import Rows, latex_table, markdown_table
 from cl_lightning.reporting._frames import Presets, differences_frame, ranks_frame, results_frame, runs_frame
 from cl_lightning.reporting._names import Names
 from cl_lightning.reporting._paper import PaperTable
 from cl_lightning.reporting._printing import differences_rows, ranks_rows, results_rows
+from cl_lightning.reporting.comparison import Cell, Results, baselines, gather, grouped, paired_difference
 from cl_lightning.reporting.pages import Picture, render_page
 from cl_lightning.reporting.tables import (
     COSTS,

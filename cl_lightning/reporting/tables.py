@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from cl_lightning.reporting._comparison import Cell, Results, telling_keys
+from cl_lightning.reporting.comparison import Cell, Results, telling_keys
 
 PREQUENTIAL = {
     "prequential_accuracy": "prequential",

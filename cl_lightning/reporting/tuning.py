@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cl_lightning.errors import UserError
-from cl_lightning.reporting._comparison import Cell, Results, figure_of, gather, grouped, varying_keys
+from cl_lightning.reporting.comparison import Cell, Results, figure_of, gather, grouped, varying_keys
 from cl_lightning.reporting.tables import COSTS, METRICS, PREQUENTIAL, spell, with_direction
 from cl_lightning.reporting.text import percent
 

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from cl_lightning import serving
-from cl_lightning.config import _build
-from cl_lightning.config._resolve import Config, only_edits_labels
+from cl_lightning.config import build
+from cl_lightning.config.resolve import Config, only_edits_labels
 from cl_lightning.data.folder import list_images
 from cl_lightning.data.images import IMAGE_SUFFIXES, UnreadableImage, in_workers, read_image
 from cl_lightning.data.intake import BadSamples
@@ -22,7 +22,7 @@ from cl_lightning.errors import UserError
 from cl_lightning.evaluation.held_out import read_held_out
 from cl_lightning.learners import Learner
 from cl_lightning.reporting import RunFolder
-from cl_lightning.scenarios._labelled import read_labelled
+from cl_lightning.scenarios import read_labelled
 from cl_lightning.scenarios.folder import image_shape_of, white_of
 from cl_lightning.scenarios.table import table_schema_of
 
@@ -77,7 +77,7 @@ def kept_scores(run: RunFolder, config: Config) -> Tensor | None:
 
 def scenario_scores(learner: Learner, config: Config) -> Tensor:
     """The best scores on the scenario's validation samples of known labels, or else on its test samples."""
-    scenario = _build.build_scenario(config)
+    scenario = build.build_scenario(config)
     learner.meet(scenario)
     samples, rows = scenario.held_out("validation")
     if len(rows) == 0:

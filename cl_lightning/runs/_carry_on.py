@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from cl_lightning.config import _build
-from cl_lightning.config._resolve import OWN_DATA, Config
+from cl_lightning.config import build
+from cl_lightning.config.resolve import OWN_DATA, Config
 from cl_lightning.contract import Label
 from cl_lightning.data.intake import warn
 from cl_lightning.errors import UserError, check_number
@@ -18,8 +18,7 @@ from cl_lightning.memory import ReplayMemory
 from cl_lightning.reporting import RunFolder
 from cl_lightning.runs._gate import why_failed, why_incomplete
 from cl_lightning.runtime.checkpoints import write_checkpoint
-from cl_lightning.scenarios import Scenario
-from cl_lightning.scenarios._own_data import OwnDataScenario
+from cl_lightning.scenarios import OwnDataScenario, Scenario
 from cl_lightning.serving import judge
 
 _TEST_BATCH = 256
@@ -30,7 +29,7 @@ class Inheritance:
 
     def __init__(self, config: Config) -> None:
         self.run = RunFolder.existing(config["init_from"])
-        self.learner, self.checkpoint = _build.load_learner(self.run, config)
+        self.learner, self.checkpoint = build.load_learner(self.run, config)
         known = {str(label): label for label in self.learner.classes}
         self.removed = [known.get(name, name) for name in dict.fromkeys(map(str, config.get("remove") or ()))]
         for label in self.removed:

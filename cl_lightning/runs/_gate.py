@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from cl_lightning.config._resolve import Config, only_edits_labels
+from cl_lightning.config.resolve import Config, only_edits_labels
 from cl_lightning.errors import UserError
 from cl_lightning.reporting import RunFolder
 from cl_lightning.serving import gate_failure

@@ -20,10 +20,10 @@ import torch
 from pytorch_lightning import Trainer
 
 from cl_lightning._arguments import plain_arguments
-from cl_lightning.config import _build
-from cl_lightning.config._earlier_run import check_same_run
-from cl_lightning.config._resolve import NOT_SAVED, Config, names_of, only_edits_labels, settings_of
-from cl_lightning.config._trust import check_no_pickle
+from cl_lightning.config import build
+from cl_lightning.config.earlier_run import check_same_run
+from cl_lightning.config.resolve import NOT_SAVED, Config, names_of, only_edits_labels, settings_of
+from cl_lightning.config.trust import check_no_pickle
 from cl_lightning.errors import UserError, check_count
 from cl_lightning.evaluation import Evaluator
 from cl_lightning.reporting import RunFolder
@@ -127,15 +127,15 @@ class Job:
     def __init__(self, run: RunFolder, config: Config) -> None:
         self.run, self.config = run, config
         check_count("seed", config["seed"])
-        self.scenario = _build.build_scenario(config)
+        self.scenario = build.build_scenario(config)
         if config["evaluator"].get("prequential") is None:
             config["evaluator"]["prequential"] = self.scenario.prequential
-        self.evaluator = _build.build_evaluator(config)
+        self.evaluator = build.build_evaluator(config)
         self.evaluator.check(self.scenario)
         if config["init_from"] and not run.checkpoint.exists():
             self.learner = _carry_on.Inheritance(config).learner
         else:
-            self.learner = _build.build_learner(config)
+            self.learner = build.build_learner(config)
         self.trainer = self._build_trainer()
         check_processes(self.trainer)
         connect_ranks(self.trainer)
@@ -145,17 +145,17 @@ class Job:
         config, learner = self.config, self.learner
         _carry_on.check_carrying_on(config)
         if self.run.checkpoint.exists():
-            self.learner = learner = _build.load_learner(self.run, config)[0]
+            self.learner = learner = build.load_learner(self.run, config)[0]
         may_choose_features = learner.inputs is None and leaves_features_open(config["learner"])
         learner.meet(self.scenario)
         assert learner.inputs is not None
         _carry_on.check_gate_has_data(config, self.scenario)
         if may_choose_features and isinstance(self.scenario, FolderScenario):
             config["learner"]["features"] = pretrained_features(learner.inputs) or "auto"
-            self.learner = _build.build_learner(config)
+            self.learner = build.build_learner(config)
         if config["trainer"]["precision"] == "auto":
             device = self.trainer.strategy.root_device
-            config["trainer"]["precision"] = _build.choose_precision(learner, learner.inputs, device)
+            config["trainer"]["precision"] = build.choose_precision(learner, learner.inputs, device)
             self.trainer = self._build_trainer()
         if config["threads"] is None:
             config["threads"] = self._choose_threads(learner)
@@ -193,11 +193,11 @@ class Job:
 
     def _build_trainer(self) -> Trainer:
         options = {**self.config["checkpoint"], "folder": self.run.path, "evaluator": self.evaluator}
-        callbacks = [self.evaluator, _build.construct(_RunCheckpointer, "checkpoint", options)]
+        callbacks = [self.evaluator, build.construct(_RunCheckpointer, "checkpoint", options)]
         callbacks.append(WrapPictures(self.run.plots))
         if self.config["trainer"]["enable_progress_bar"]:
             callbacks.append(StreamProgress(self.evaluator))
-        return _build.build_trainer(self.config, self.run.path, callbacks)
+        return build.build_trainer(self.config, self.run.path, callbacks)
 
     def _results(self) -> dict[str, Any]:
         learner, trainer, figures = self.learner, self.trainer, self.evaluator.results()

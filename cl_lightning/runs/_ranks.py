@@ -13,7 +13,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from cl_lightning.config._resolve import Config
+from cl_lightning.config.resolve import Config
 from cl_lightning.errors import UserError
 from cl_lightning.reporting import RunFolder
 from cl_lightning.runtime.launch import TASK_COUNTS

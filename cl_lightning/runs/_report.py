@@ -4,11 +4,10 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from cl_lightning.config._resolve import preset_of
+from cl_lightning.config.resolve import preset_of
 from cl_lightning.errors import UserError
-from cl_lightning.reporting import RunFolder
-from cl_lightning.reporting._comparison import HISTORY, Results
-from cl_lightning.reporting._report import Report
+from cl_lightning.reporting import Report, RunFolder
+from cl_lightning.reporting.comparison import HISTORY, Results
 
 _REQUIRED = {"learner", "scenario", "seed", "settings", "finished", "versions"}
 _MAX_NAMED = 3

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cl_lightning import serving
-from cl_lightning.config._compose import compose
-from cl_lightning.config._resolve import Config, names_of, only_edits_labels
-from cl_lightning.config._trust import check_trusted
+from cl_lightning.config.compose import compose
+from cl_lightning.config.resolve import Config, names_of, only_edits_labels
+from cl_lightning.config.trust import check_trusted
 from cl_lightning.errors import DataWarning, UserError, check_choice, check_count, check_flag
 from cl_lightning.reporting import RunFolder
 from cl_lightning.reporting.changes import what_changed
@@ -275,7 +275,7 @@ class Run(os.PathLike[str]):
 
     def _load(self) -> "Learner":
         """A new copy of the learner, with a warning if it should not be relied on."""
-        from cl_lightning.config._build import load_learner
+        from cl_lightning.config.build import load_learner
 
         learner = load_learner(self._folder, self._checked_config("learner"))[0]
         if not learner.classes:
@@ -306,16 +306,16 @@ class Run(os.PathLike[str]):
         config["data_dir"] = os.fspath(data_dir) if data_dir else config["data_dir"]
         config["evaluator"] |= {key: value for key, value in (("labels", labels), ("split", split)) if value}
 
-        from cl_lightning.config import _build
+        from cl_lightning.config import build
         from cl_lightning.runtime.checkpoints import HEADER
 
-        learner, checkpoint = _build.load_learner(self._folder, config)
-        scenario = _build.build_scenario(config)
+        learner, checkpoint = build.load_learner(self._folder, config)
+        scenario = build.build_scenario(config)
         learner.meet(scenario)
         scenario.load_stream_state(checkpoint[HEADER]["stream"])
         if reason := why_failed(self._folder):
             warnings.warn(reason, DataWarning, stacklevel=2)
-        return {**names_of(config), **_build.build_evaluator(config).evaluate(learner, scenario)}
+        return {**names_of(config), **build.build_evaluator(config).evaluate(learner, scenario)}
 
 
 def _table_options(decimal: str, encoding: str | None, header: bool | None) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Scenarios: lists of tasks, each turned into one stream of batches."""
 
+from cl_lightning.scenarios._labelled import read_labelled
+from cl_lightning.scenarios._own_data import OwnDataScenario
 from cl_lightning.scenarios.base import Scenario
 from cl_lightning.scenarios.builtin import CustomScenario, ImbalancedScenario, SplitScenario
 from cl_lightning.scenarios.folder import FolderScenario
@@ -14,6 +16,7 @@ __all__ = [
     "FolderScenario",
     "GeneratedScenario",
     "ImbalancedScenario",
+    "OwnDataScenario",
     "PermutedScenario",
     "Scenario",
     "SplitDatasetScenario",
@@ -22,4 +25,5 @@ __all__ = [
     "TableScenario",
     "Task",
     "TaskPlan",
+    "read_labelled",
 ]

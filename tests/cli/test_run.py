@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cl_lightning.config._files import CONF_DIR, options_of
+from cl_lightning.config.files import CONF_DIR, options_of
 from cl_lightning.reporting import RunFolder
 from cl_lightning.runtime.checkpoints import read_checkpoint
 from cl_lightning.testing import assert_same_state
@@ -186,12 +186,12 @@ def test_loggers_write_into_the_run_folder(cli, logger, pattern):
     [("resnet18", True, "bf16-mixed"), ("resnet18", False, "32-true"), ("mlp", True, "32-true")],
 )
 def test_bf16_is_the_default_only_where_it_pays(monkeypatch, network, native, precision):
-    from cl_lightning.config import _build
+    from cl_lightning.config import build
     from cl_lightning.contract import InputSpec
     from cl_lightning.learners import CoPE
 
-    monkeypatch.setattr(_build, "has_native_bf16", lambda device: native)
-    assert _build.choose_precision(CoPE(network=network), InputSpec((3, 32, 32), "uint8"), None) == precision
+    monkeypatch.setattr(build, "has_native_bf16", lambda device: native)
+    assert build.choose_precision(CoPE(network=network), InputSpec((3, 32, 32), "uint8"), None) == precision
 
 
 def test_a_mistyped_key_of_your_own_learner_gets_that_learners_keys(cli):

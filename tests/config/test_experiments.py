@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 from omegaconf import OmegaConf
 
-from cl_lightning.config._files import CONF_DIR, options_of
+from cl_lightning.config.files import CONF_DIR, options_of
 from cl_lightning.reporting import RunFolder
 from cl_lightning.scenarios import CustomScenario
 from support import ROOT, compose

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from cl_lightning import Run, UserError
-from cl_lightning.config._trust import check_trusted
+from cl_lightning.config.trust import check_trusted
 from cl_lightning.reporting import RunFolder
 from own_files import train, write_clusters
 

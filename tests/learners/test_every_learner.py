@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from cl_lightning.config._build import build_learner
+from cl_lightning.config.build import build_learner
 from cl_lightning.learners import CoPE, Finetune
 from cl_lightning.testing import check_learner
 from support import OWN_LEARNERS, compose, slow_but

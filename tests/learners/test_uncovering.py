@@ -8,7 +8,7 @@ import torch
 from sklearn.datasets import load_digits
 
 from cl_lightning import UserError
-from cl_lightning.config._build import build_learner
+from cl_lightning.config.build import build_learner
 from cl_lightning.learners import ERACE, CoPE, CoPEUncover, Reservoir, Uncovering
 from cl_lightning.runtime import Checkpointer
 from cl_lightning.scenarios import CustomScenario, Scenario, TableScenario

@@ -62,7 +62,21 @@ def test_imports_point_down():
     assert upward == []
 
 
-@pytest.mark.parametrize("package", ["estimator", "export", "learners", "memory", "networks", "runtime"])
+@pytest.mark.parametrize(
+    "package",
+    [
+        "config",
+        "estimator",
+        "evaluation",
+        "export",
+        "learners",
+        "memory",
+        "networks",
+        "reporting",
+        "runtime",
+        "scenarios",
+    ],
+)
 def test_no_other_package_imports_its_private_modules(package):
     outside = [module for module in FILES if package_of(module) != package]
     private = {module for module in FILES if package_of(module) == package and "._" in module}

@@ -9,8 +9,8 @@ import pytest
 from cl_lightning import Run, report
 from cl_lightning.reporting import Report, RunFolder
 from cl_lightning.reporting._cell_plots import Palette, comparisons
-from cl_lightning.reporting._comparison import gather
 from cl_lightning.reporting._names import Names
+from cl_lightning.reporting.comparison import gather
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 SMALL = ["learner.hidden_sizes=[4]", "trainer=cpu"]

@@ -8,9 +8,9 @@ import pytest
 from matplotlib.colors import to_hex
 
 from cl_lightning.reporting._cell_plots import Palette, comparisons
-from cl_lightning.reporting._comparison import gather
 from cl_lightning.reporting._names import Names
 from cl_lightning.reporting._paper import PaperTable
+from cl_lightning.reporting.comparison import gather
 
 USUAL = ["accuracy", "train_seconds", "memory_bytes"]
 

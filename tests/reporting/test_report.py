@@ -12,14 +12,14 @@ from scipy import stats
 
 from cl_lightning import report
 from cl_lightning.cli import main
-from cl_lightning.config._files import options_of
-from cl_lightning.config._resolve import preset_of
+from cl_lightning.config.files import options_of
+from cl_lightning.config.resolve import preset_of
 from cl_lightning.reporting import RunFolder
 from cl_lightning.reporting._cell_plots import Palette, pooled_confusion, sweeps
-from cl_lightning.reporting._comparison import baselines, gather, paired_difference
 from cl_lightning.reporting._formats import latex_table, markdown_table
 from cl_lightning.reporting._names import Names
 from cl_lightning.reporting._published import published
+from cl_lightning.reporting.comparison import baselines, gather, paired_difference
 from cl_lightning.reporting.pages import render_page
 from cl_lightning.reporting.tables import protocol, variant_names
 from support import compose

@@ -2,7 +2,7 @@ import pytest
 import torch
 from pytorch_lightning import Callback
 
-from cl_lightning.config._build import build_learner
+from cl_lightning.config.build import build_learner
 from cl_lightning.evaluation import Evaluator
 from cl_lightning.learners import CoPE, Learner
 from cl_lightning.runtime import Checkpointer

@@ -10,7 +10,7 @@ from pytorch_lightning.callbacks import EarlyStopping
 from torch import nn
 
 from cl_lightning import UserError
-from cl_lightning.config._build import build_learner
+from cl_lightning.config.build import build_learner
 from cl_lightning.evaluation import Evaluator
 from cl_lightning.learners import CoPE
 from cl_lightning.runtime import Checkpointer, Interrupted

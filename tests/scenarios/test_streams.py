@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from torch.utils.data import TensorDataset
 
 from cl_lightning import UserError
-from cl_lightning.config._build import build_scenario
-from cl_lightning.config._files import options_of
+from cl_lightning.config.build import build_scenario
+from cl_lightning.config.files import options_of
 from cl_lightning.contract import Demand, Position
 from cl_lightning.data import Samples, Source
 from cl_lightning.scenarios import CustomScenario, ImbalancedScenario, Scenario, SplitScenario

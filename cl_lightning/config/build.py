@@ -15,8 +15,8 @@ from pytorch_lightning.plugins.environments import ClusterEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from cl_lightning._arguments import keyword_defaults
-from cl_lightning.config._hydra import locate
-from cl_lightning.config._resolve import Config, only_edits_labels
+from cl_lightning.config.hydra_internals import locate
+from cl_lightning.config.resolve import Config, only_edits_labels
 from cl_lightning.contract import InputSpec
 from cl_lightning.errors import UserError, suggestion
 from cl_lightning.evaluation import Evaluator

@@ -13,7 +13,7 @@ from hydra.core.utils import env_override, setup_globals
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from cl_lightning.config._files import CONF_DIR
+from cl_lightning.config.files import CONF_DIR
 from cl_lightning.errors import UserError
 
 locate = _locate

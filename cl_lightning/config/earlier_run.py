@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from hydra.core.config_store import ConfigStore
 
 from cl_lightning._arguments import describe_changes
-from cl_lightning.config._overrides import value_of
-from cl_lightning.config._resolve import NOT_SAVED, OWN_DATA, Config, as_literal, settings_of
-from cl_lightning.config._trust import check_trusted
+from cl_lightning.config.overrides import value_of
+from cl_lightning.config.resolve import NOT_SAVED, OWN_DATA, Config, as_literal, settings_of
+from cl_lightning.config.trust import check_trusted
 from cl_lightning.errors import UserError
 from cl_lightning.reporting import RunFolder
 

@@ -11,12 +11,12 @@ from omegaconf import OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from cl_lightning._arguments import flatten
-from cl_lightning.config._best import with_best_setting
-from cl_lightning.config._earlier_run import adopt_saved_settings
-from cl_lightning.config._files import options_of
-from cl_lightning.config._hydra import compose_alone, config_dir_in
-from cl_lightning.config._overrides import explain, quote_values
-from cl_lightning.config._resolve import Config, register_resolvers, resolve
+from cl_lightning.config.best import with_best_setting
+from cl_lightning.config.earlier_run import adopt_saved_settings
+from cl_lightning.config.files import options_of
+from cl_lightning.config.hydra_internals import compose_alone, config_dir_in
+from cl_lightning.config.overrides import explain, quote_values
+from cl_lightning.config.resolve import Config, register_resolvers, resolve
 from cl_lightning.errors import UserError
 
 

@@ -10,8 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from cl_lightning.config._hydra import locate
-from cl_lightning.config._resolve import Config
+from cl_lightning.config.hydra_internals import locate
+from cl_lightning.config.resolve import Config
 from cl_lightning.errors import UserError
 from cl_lightning.reporting import RunFolder
 

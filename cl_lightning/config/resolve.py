@@ -11,8 +11,8 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from cl_lightning._arguments import flatten
-from cl_lightning.config._files import options_of
-from cl_lightning.config._hydra import compose_alone
+from cl_lightning.config.files import options_of
+from cl_lightning.config.hydra_internals import compose_alone
 from cl_lightning.errors import UserError, check_flag
 from cl_lightning.reporting import RunFolder
 from cl_lightning.runtime.launch import folder_name, is_follower, slurm_job

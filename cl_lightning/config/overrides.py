@@ -7,7 +7,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
 
-from cl_lightning.config._resolve import as_literal
+from cl_lightning.config.resolve import as_literal
 from cl_lightning.errors import UserError, suggestion
 
 _SETTING = re.compile(r"([+~]*[\w./@]+)=(.*)", re.DOTALL)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from cl_lightning.config._resolve import Config
-from cl_lightning.config._trust import check_trusted
+from cl_lightning.config.resolve import Config
+from cl_lightning.config.trust import check_trusted
 from cl_lightning.errors import UserError
 from cl_lightning.reporting import RunFolder
 from cl_lightning.reporting.tables import PREQUENTIAL
