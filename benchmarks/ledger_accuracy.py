@@ -3,7 +3,7 @@
     python benchmarks/ledger_accuracy.py text | tables | photos
 
 A seed sets the random features, the order of the labels and, for a table, its 70:30 split. Texts arrive ten
-labels at a time, photos two at a time, and a table in deliveries of 500 rows; revisions are applied. The
+labels at a time, photos two at a time, and a table in deliveries of 500 rows, with default revisions. The
 rivals are fitted on all training samples at once. See ledger_data.py for the data.
 """
 

@@ -98,6 +98,7 @@ def classifier_from_1(
     meta["options"] = {
         key: parameters.get(key) for key in ("features", "revisions", "memory_size", "columns")
     }
+    meta["options"]["reading"] = about["reading"]
     meta["format"], stamp = 2, ""
     for update in meta["updates"]:
         update["time"] = about["times"].get(str(update["number"]), "")

@@ -22,6 +22,8 @@ def output_for(fitted: Fitted, path: str | None, *inputs: Path) -> Path | None:
     """`output_path`, which also refuses what the model has learned from."""
     if path is None:
         return None
+    if Path(path).suffix.lower() in (".xlsx", ".parquet"):
+        raise UserError(f"The output is CSV, so {path} would not open. Name a file that ends in .csv.")
     if fitted.has_learned(target := output_path(path, inputs)):
         raise UserError(f"The output would replace {path}, which the model has learned. Choose another file.")
     return target

@@ -89,6 +89,7 @@ def main(arguments: Sequence[str]) -> None:
     changes: list[Callable[[Classifier], Any]] = [
         partial(change, name=name, value=value) for name in _EDITS for value in getattr(options, name) or ()
     ]
-    if options.refit or parameters:
-        changes.append(lambda model: configure(model, parameters).refit())
+    changes.append(lambda model: configure(model, parameters))
+    if options.refit:
+        changes.append(lambda model: model.refit())
     print(*map(printable, edit(options.folder, changes, options.dry_run)), sep="\n")

@@ -273,7 +273,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         with _saving.updating(path := Path(folder).expanduser()), self._writer():
             if not check_flag("overwrite", overwrite):
                 _saving.check_nothing_is_lost(path, self._fitted)
-            self._origin = _saving.write_model(path, self._parameters(), self._fitted)[0]
+            self._origin = _saving.write_model(path, self._parameters(), self._configured()._fitted)[0]
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Classifier":
@@ -370,11 +370,20 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self._fitted = replace(fitted, announced=tuple(dict.fromkeys([*fitted.announced, *new])))
         return self
 
+    def _configured(self) -> "Classifier":
+        """With an update for any options that have been set since the last."""
+        is_current = all(
+            self._state().snapshot.options[name] == value for name, value in self._options().items()
+        )
+        return self if is_current else self._edit(Ledger.configure)
+
     def _edit(self, edit: Callable[[Ledger], Update], options: Options | None = None) -> "Classifier":
         with self._writer():
             now = self._options()
             fitted = self._state().edited(edit, options or now, self.progress)
-            restored = {name: value for name, value in (options or {}).items() if value != now[name]}
+            restored = {
+                name: value for name, value in (options or {}).items() if value != now.get(name, value)
+            }
             self.__dict__.update(restored, _fitted=fitted)
         return self
 

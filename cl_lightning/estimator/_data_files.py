@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +10,13 @@ from typing import Any
 
 from cl_lightning.data.folder import find_images, scan_images
 from cl_lightning.data.intake import BadSamples, check_labels, composed, warn
-from cl_lightning.data.tables import Table, detect_encoding, holds_texts, load_table
+from cl_lightning.data.tables import Table, column_key, detect_encoding, holds_texts, load_table
 from cl_lightning.errors import UserError
 from cl_lightning.estimator._encoding import Delivery, Encoding, Images, Texts
 from cl_lightning.estimator._fitted import Fitted
 from cl_lightning.estimator._inputs import as_labels
 from cl_lightning.estimator._tables import Tables
+from cl_lightning.ledger import is_made_up
 
 
 @dataclass(frozen=True)
@@ -111,14 +113,17 @@ def read_ids(path: Path, id_column: str | None, is_stored: Callable[[str], bool]
     """The ids in a file with one on each line, or in a table that has the model's column of ids."""
     if not path.is_file():
         raise UserError(f"There is no file {path}. Give a text file with one id on each line.")
-    names = [id_column] if id_column else ["stored_id", "id"]
-    lines = [] if path.suffix.lower() in (".xlsx", ".parquet") else _lines_of(path)
+    names = [*filter(None, [id_column]), "stored_id", "id"]
+    if path.suffix.lower() == ".xlsx":
+        lines = [",".join(map(str, row)) for row in load_table(path, header=False).cells.to_numpy()]
+    else:
+        lines = [names[0 if id_column else -1]] if path.suffix.lower() == ".parquet" else _lines_of(path)
     ids = [id for line in lines if (id := line if is_stored(line) else _without_csv_marks(line))]
-    if ids and not is_stored(ids[0]) and ids[0].casefold() in {"id", "ids", *map(str.casefold, names)}:
+    if ids[1:] and not is_stored(ids[0]) and ids[0].casefold() in {"ids", *map(str.casefold, names)}:
         ids = ids[1:]
     elif not any(map(is_stored, ids)):
-        start = "\n".join(lines[:10]).casefold()
-        if name := next((name for name in names if name.casefold() in start), None if lines else names[-1]):
+        words = {column_key(word) for word in re.split('[,;|\t"\n]', "\n".join(lines[:10]))}
+        if name := next((name for name in names if column_key(name) in words), None):
             ids = load_table(path, id=name).ids or []
     if not ids:
         raise UserError(f"{path} lists no ids. Write one on each line.")
@@ -137,7 +142,7 @@ def _lines_of(path: Path) -> list[str]:
 def _without_csv_marks(line: str) -> str:
     """A spreadsheet saves a single column with quotes, or with empty cells after it."""
     cells = [cell.strip() for cell in next(csv.reader([line.rstrip(",;\t ")[:10_000]]), [])]
-    return cells[0] if len(cells) == 1 else line.strip(",;\t ")
+    return cells[0] if len(cells) == 1 else line.rstrip(",;\t ")
 
 
 _Read = tuple[Any, list[str], list[str] | None, dict[str, Any]]
@@ -152,6 +157,10 @@ def _read_table(
     id_column = (options.id or earlier.get("id")) if learning else None
     table = open_table(path, fitted, options, bad, label=label, id=id_column, for_testing=not learning)
     assert table.labels is not None
+    for name in ("stored_id", "id"):  # as `history --samples` writes them
+        if table.ids is None and name in table.cells and (ours := table.cells[name].map(is_made_up)).any():
+            ids = table.cells[name].tolist() if ours.all() else None
+            table = table._replace(cells=table.cells.drop(columns=name), ids=ids)
     header = earlier.get("header") if options.header is None else options.header
     reading = {
         "label": table.label,

@@ -17,7 +17,7 @@ import pandas as pd
 from cl_lightning.data.intake import counted, listed
 from cl_lightning.errors import UserError
 from cl_lightning.estimator._inputs import as_images, as_items, as_matrix
-from cl_lightning.ledger import Likeness, Record, Rows, objects, prints_of
+from cl_lightning.ledger import Likeness, Record, Rows, objects, prints_of, unguarded
 from cl_lightning.text import text_encoder
 
 _SAME_PICTURE = 0.01  # the distance between two vectors, over their length
@@ -126,7 +126,9 @@ class Texts(Encoding):
         return Rows(vectors=[text_encoder(self.text_model).encode(texts, progress)], notes=texts)
 
     def prints(self, rows: Rows) -> np.ndarray:
-        return prints_of(objects(map(str.strip, rows.notes)))  # a vector's last bits depend on its batch
+        return prints_of(
+            objects(unguarded(text.strip()) for text in rows.notes)
+        )  # a vector's last bits depend on its batch
 
     def following(self, record: Record, change: Change) -> tuple[Encoding, Rows | None]:
         if change.features is None:
@@ -161,9 +163,12 @@ class Images(Encoding):
         encoded, prints = self.encode(images, progress), np.fromiter(map(_hash_of, images), np.uint64)
         rows = Rows(encoded.vectors, notes=encoded.notes, cells=["hashed"] * len(images), prints=prints)
         known = _hashes_by_vector(record.rows, rows)
-        if not known:
-            return rows, Likeness()
-        return rows, Likeness(lambda some: np.array([known.get(p, p) for p in some.prints], np.uint64))
+        likeness = Likeness(completed=lambda stored, new: new)  # with the file's present path
+        if known:
+            likeness = likeness._replace(
+                content=lambda some: np.array([known.get(p, p) for p in some.prints], np.uint64)
+            )
+        return rows, likeness
 
     def following(self, record: Record, change: Change) -> tuple[Encoding, Rows | None]:
         from cl_lightning.estimator._images import choose_backbone

@@ -1,7 +1,7 @@
 """What a `Classifier` has learned, and how one update turns that into the next."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os.path import realpath
 from pathlib import Path
@@ -37,8 +37,6 @@ class Fitted:
     ledger: Ledger
     """It is shared with the other states of the model, so use it only `at` the snapshot."""
     snapshot: Snapshot
-    reading: dict[str, Any] = field(default_factory=dict)
-    """How the commands read earlier files: the columns of labels and ids, and the like."""
     announced: tuple[Any, ...] = ()
     """The `classes` that `partial_fit` was told of, and that have had no sample yet."""
     update: Update | None = None
@@ -64,14 +62,15 @@ class Fitted:
             if delivery.ids_are_paths and ids and record.live.any():
                 stored = likeness.content(record.rows)[record.live]
                 ids = _ids_by_content(ids, likeness.content(rows), record.ids[record.live], stored)
-            _configure(ledger, options)
+            _configure(
+                ledger, {**options, "reading": self.reading if delivery.reading is None else delivery.reading}
+            )
             update = ledger.learn(rows, delivery.labels, ids, delivery.note, likeness)
-            reading = self.reading if delivery.reading is None else delivery.reading
-            return self._after(update, encoding=encoding, reading=reading)
+            return self._after(update, encoding=encoding)
 
     def edited(self, edit: Callable[[Ledger], Update], options: Options, progress: bool) -> "Fitted":
         with self.ledger.at(self.snapshot) as ledger:
-            _configure(ledger, options)
+            _configure(ledger, {"reading": self.reading, **options})
             update, encoding = edit(ledger), self.encoding
             afresh = update.kind in ("forget", "refit") or bool(update.added or update.removed)
             if afresh or update.options:
@@ -83,7 +82,7 @@ class Fitted:
 
     def options_without(self, number: int | None, options: Options) -> Options:
         """The options as they are once an update is undone."""
-        changed = self.snapshot.to_undo(number).options
+        changed, options = self.snapshot.to_undo(number).options, {**options, "reading": self.reading}
         return {**options, **{name: old for name, (old, new) in changed.items() if options[name] == new}}
 
     def leave_one_out(self, most: int | None = None) -> LeaveOneOut:
@@ -100,7 +99,12 @@ class Fitted:
         return cls(encoding, ledger, ledger.snapshot(), *rest)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fitted.of_state, (self.encoding, self.ledger_state(), self.reading, self.announced)
+        return Fitted.of_state, (self.encoding, self.ledger_state(), self.announced)
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """How the commands read earlier files: the columns of labels and ids, and the like."""
+        return self.snapshot.options.get("reading", {})
 
     @property
     def classes(self) -> np.ndarray:
@@ -137,22 +141,23 @@ class Fitted:
         samples, rows = self.samples(), self.snapshot.rows()
         table = self.encoding.inputs(rows) if len(rows) else pd.DataFrame()
         id_column, label = self.reading.get("id"), self.reading.get("label", "label")
-        ours = {id_column or "id": "id", label: "label", "given_label": "given_label", "update": "update"}
         if id_column in table and table[id_column].isna().all():  # it held the ids before it was named
             table = table.drop(columns=id_column)
-        for place, (name, column) in enumerate(ours.items()):
+        for name, column in ((id_column or "id", "id"), (label, "label")):
             while name in table:
                 name = f"stored_{name}"
-            table.insert(table.shape[1] if place else 0, name, samples[column])
+            table.insert(0 if column == "id" else table.shape[1], name, samples[column])
         return table
 
     def has_learned(self, file: Path) -> bool:
-        """Whether an existing file is one of the images, or has the name of a table that was learned."""
-        snapshot = self.snapshot
-        is_image = isinstance(self.encoding, Images) and str(file) in map(
-            realpath, filter(None, snapshot.record.rows.notes)
+        """Whether an existing file is a stored image or text, or has the name of a table that was learned."""
+        record = self.snapshot.record
+        images = filter(None, record.rows.notes) if isinstance(self.encoding, Images) else ()
+        return file.exists() and (
+            any(update.note == file.name for update in self.snapshot.history)
+            or any(file.as_posix().endswith(f"/{id}") for id in record.ids if "/" in str(id))
+            or str(file) in map(realpath, images)
         )
-        return file.exists() and (is_image or any(update.note == file.name for update in snapshot.history))
 
     def _after(self, update: Update, **changes: Any) -> "Fitted":
         snapshot = self.ledger.snapshot()

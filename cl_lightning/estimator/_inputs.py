@@ -11,7 +11,7 @@ from scipy import sparse
 from cl_lightning.data.images import IMAGE_SUFFIXES
 from cl_lightning.data.tables import as_frame
 from cl_lightning.errors import UserError
-from cl_lightning.ledger import as_list
+from cl_lightning.ledger import as_list, unguarded
 
 _MAX_WIDTH = 20_000
 
@@ -122,7 +122,7 @@ def as_labels(y: Any, count: int | None, known: Sequence[Any] = ()) -> list[Any]
             raise UserError(
                 f"Unknown label type: continuous, such as {label}. A label is a string or a whole number."
             )
-        labels[row] = spelled.setdefault(str(label), label)
+        labels[row] = spelled.setdefault(str(label), spelled.get(unguarded(str(label)), label))
     return labels
 
 

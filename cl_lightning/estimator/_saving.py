@@ -131,7 +131,6 @@ def write_model(
         "version": __version__,
         "parameters": parameters,
         "encoding": fitted.encoding.describe(),
-        "reading": fitted.reading,
         "announced": fitted.announced,
         "ledger": ledger,
     }
@@ -172,7 +171,7 @@ def read_model(folder: Path) -> tuple[dict[str, Any], Fitted, Origin]:
             )
         about, arrays = classifier_from_1(about, arrays) if number == 1 else (about, arrays)
         encoding, state = restore_encoding(about["encoding"]), (about["ledger"], arrays)
-        fitted = Fitted.of_state(encoding, state, about["reading"], tuple(about["announced"]))
+        fitted = Fitted.of_state(encoding, state, tuple(about["announced"]))
         if number == 1 and len(rows := fitted.snapshot.record.rows):
             rows.prints[:] = encoding.prints(rows)
         return about["parameters"], fitted, Origin.of(folder, status, fitted)

@@ -21,11 +21,12 @@ from cl_lightning.estimator import _columns
 from cl_lightning.estimator._columns import Column, is_ignored, is_used, name_in, reading_of, wish
 from cl_lightning.estimator._encoding import Change, Delivery, Encoding
 from cl_lightning.estimator._inputs import as_items, is_nested
-from cl_lightning.ledger import Likeness, Record, Rows, Snapshot, objects, prints_of, sample
+from cl_lightning.ledger import Likeness, Record, Rows, Snapshot, objects, prints_of, sample, unguarded
 from cl_lightning.text import text_encoder
 
 DATE_WIDTH = 1 + 2 * len(PERIODS)
 _COLUMNS_IN_A_NOTE = 12
+_BITS_COMPARED = 40  # of a fraction; a spreadsheet keeps about 50
 _MOST_JUDGED, _MOST_COMPARED = 20_000, 500
 
 Values = dict[str, np.ndarray]
@@ -72,14 +73,17 @@ class Tables(Encoding):
         cells = {c["name"]: _entries(frame[c["name"]], c) for c in self.columns if c["name"] in frame}
         spellings = [delivery.spelling] * len(frame)
         rows = self._stored_rows(values, self._vectors(values, progress), spellings, cells)
-        whole = [column for column in self.used if not column.get("partial")]
+        whole, partial = ([c for c in self.used if c.get("partial", False) == flag] for flag in (False, True))
         unused = [c["name"] for c in self.columns if c["kind"] == "id" and cells.get(c["name"]) is not None]
-        if delivery.ids is None and unused and len(record.rows):  # only if the first row has them too
+        if unused and len(record.rows):  # only those that the first row has too
             first = self._entries(record.rows[:1])[1]
             unused = [name for name in unused if first[name][0] is not None]
-        likeness = Likeness()
-        if 0 < len(whole) < len(self.used):
-            likeness = likeness._replace(content=lambda some: _prints(self._values(some), whole))
+        likeness = Likeness(completed=self._completed)
+        if whole and partial:
+            likeness = likeness._replace(
+                content=lambda some: _prints(self._values(some), whole),
+                agree=lambda stored, new: self._agree(stored, new, partial),
+            )
         if unused:
             likeness = likeness._replace(marks=lambda some: self._marks(some, unused))
         return rows, likeness
@@ -100,14 +104,19 @@ class Tables(Encoding):
                 f"The first data did not have {listed(new)}, so such columns are stored and not used. To use "
                 f"one, name its kind, as with {wish(new[0], 'category')}."
             )
-        wider, count = replace(self, columns=listed_now), int(record.live.sum()) + len(frame)
-        wished = columns != listed_now
-        due = wished or change.afresh or count >= 2 * self.judged_at
-        due = due or (delivery is not None and wider._is_outgrown(frame, delivery, record))
+        wider, wished, count = (
+            replace(self, columns=listed_now),
+            columns != listed_now,
+            int(record.live.sum()),
+        )
+        forced = wished or change.afresh or bool(delivery and wider._is_outgrown(frame, delivery, record))
         other = wider
-        if due and count:
-            columns = _columns.judged_again(columns, *wider._all_cells(record, frame, delivery))
-            other = replace(wider, columns=columns, judged_at=count)
+        if (forced or count + len(frame) >= 2 * self.judged_at) and count + len(frame):
+            cells, labels, updates = wider._all_cells(record, frame, delivery)
+            if forced or len(cells) >= 2 * self.judged_at:
+                some = sample(np.arange(len(cells)), _MOST_JUDGED)
+                columns = _columns.judged_again(columns, cells.iloc[some], labels[some], updates[some])
+                other = replace(wider, columns=columns, judged_at=len(cells))
         try:
             other = other._with_model(options["features"], is_named=change.features is not None)
             if (other.text_model, *map(reading_of, other.used)) == (
@@ -190,15 +199,16 @@ class Tables(Encoding):
     def _stored_rows(
         self, values: Values, vectors: Values, spellings: Sequence[Any], entries: Mapping[str, Any]
     ) -> Rows:
+        cells, prints = self._written(spellings, entries), _prints(values, self.used)
+        return self._rows(values, vectors, notes=self._notes(values), cells=cells, prints=prints)
+
+    def _written(self, spellings: Sequence[Any], entries: Mapping[str, Any]) -> np.ndarray:
         lists = [entries.get(column["name"]) for column in self.columns]
-        cells = None
-        if any(each is not None for each in lists):
-            columns = ([None] * len(spellings) if each is None else each for each in lists)
-            write = json.JSONEncoder(separators=(",", ":"), default=str).encode
-            cells = map(write, zip(spellings, *columns, strict=True))
-        return self._rows(
-            values, vectors, notes=self._notes(values), cells=cells, prints=_prints(values, self.used)
-        )
+        if all(each is None for each in lists):
+            return np.full(len(spellings), None)
+        columns = ([None] * len(spellings) if each is None else each for each in lists)
+        write = json.JSONEncoder(separators=(",", ":"), default=str).encode
+        return objects(map(write, zip(spellings, *columns, strict=True)))
 
     def _notes(self, values: Values) -> list[str] | None:
         """What people are shown of each row: its texts, and then its first few other cells."""
@@ -260,6 +270,31 @@ class Tables(Encoding):
         entries = self._entries(rows)[1]
         return prints_of(*(entries[name] for name in names))
 
+    def _agree(self, stored: Rows, new: Rows, columns: Sequence[Column]) -> np.ndarray:
+        """Whether the new rows have the stored values in these columns, wherever one is stored."""
+        old, fresh = self._values(stored), self._values(new)
+        agree = (~_filled(old[c["name"]]) | (_prints(old, [c]) == _prints(fresh, [c])) for c in columns)
+        return np.logical_and.reduce(list(agree))
+
+    def _completed(self, stored: Rows, new: Rows) -> Rows:
+        """No cell is overwritten, since no undo would bring it back."""
+        if (stored.cells == new.cells).all() and (stored.prints == new.prints).all():
+            return stored
+        (spellings, old), fresh = self._entries(stored), self._entries(new)[1]
+        gaps = {name: pd.isna(cells) & pd.notna(fresh[name]) for name, cells in old.items()}
+        for column in self.columns:
+            name = column["name"]
+            both = pd.notna(old[name]) & pd.notna(fresh[name])
+            if not is_used(column) and (old[name][both].astype(str) != fresh[name][both].astype(str)).any():
+                warn(f"Samples that were sent again differ only in the unused {name!r}, and stay as stored.")
+        entries = {name: np.where(gaps[name], fresh[name], old[name]) for name in old}
+        cells = np.where(
+            np.logical_or.reduce(list(gaps.values())), self._written(spellings, entries), stored.cells
+        )
+        other = np.flatnonzero(stored.prints != new.prints)
+        *values, _, prints = stored.with_rows(other, new[other]).parts
+        return Rows.of_parts([*values, cells, prints])
+
     # Reading the stored cells in another way.
 
     def _is_outgrown(self, frame: pd.DataFrame, delivery: Delivery, record: Record) -> bool:
@@ -278,16 +313,26 @@ class Tables(Encoding):
         return any(map(any, texts.values()))
 
     def _all_cells(self, record: Record, frame: pd.DataFrame, delivery: Delivery | None) -> tuple[Any, ...]:
-        """The cells, labels and updates of the live and the new rows, or of an even part of very many."""
-        stored = np.flatnonzero(record.live)
-        chosen = sample(np.arange(len(stored) + len(frame)), _MOST_JUDGED)
-        slots, new = stored[chosen[chosen < len(stored)]], chosen[chosen >= len(stored)] - len(stored)
-        parts = [pd.DataFrame(self._cells(record.rows[slots]))] if len(slots) else []
-        parts += [frame.iloc[new]] if len(new) else []
-        cells = pd.concat([part.astype(object) for part in parts], ignore_index=True).infer_objects()
-        labels = np.concatenate([record.labels[slots], objects(delivery.labels if delivery else ())[new]])
-        updates = np.concatenate([record.updates[slots], np.full(len(new), np.iinfo(np.int32).max)])
-        return cells.reindex(columns=[column["name"] for column in self.columns]), labels, updates
+        """The cells, labels and updates of the live rows, and of the new ones unless they are sent again."""
+        slots, names = np.flatnonzero(record.live), [column["name"] for column in self.columns]
+        new = {c["name"]: _entries(frame[c["name"]], c) for c in self.columns if c["name"] in frame}
+        parts = [self._cells(record.rows[slots])] if len(slots) else []
+        parts += (
+            [{n: frame[n].to_numpy() if e is None else objects(e) for n, e in new.items()}]
+            if len(frame)
+            else []
+        )
+        cells = pd.concat(map(pd.DataFrame, parts), ignore_index=True).reindex(columns=names).infer_objects()
+        labels = np.concatenate([record.labels[slots], objects(delivery.labels if delivery else ())])
+        updates = np.concatenate([record.updates[slots], np.full(len(frame), np.iinfo(np.int32).max)])
+        again = np.zeros(len(cells), bool)
+        if len(parts) == 2:
+            shared = cells[[c["name"] for c in self.columns if c["name"] in new and not is_ignored(c)]]
+            shared = shared.astype(dict.fromkeys(shared.columns[shared.dtypes == np.dtype(object)], str))
+            hashes = pd.util.hash_pandas_object(shared, index=False).to_numpy()
+            again[len(slots) :] = np.isin(hashes[len(slots) :], hashes[: len(slots)])
+            again &= 2 * again.sum() > min(len(slots), len(frame))
+        return cells[~again], labels[~again], updates[~again]
 
     def _with_model(self, features: Any, is_named: bool) -> "Tables":
         if not self.used:
@@ -368,13 +413,25 @@ def _entries(cells: pd.Series, column: Column) -> list[Any] | None:
     if is_ignored(column) or column["kind"] == "vector" or (column["kind"] == "number" and is_exact):
         return None
     values = cells.astype(object).where(cells.notna(), "").tolist()
-    return [value.tolist() if isinstance(value, np.ndarray | np.generic) else value for value in values]
+    return [_plain(value) for value in values] if cells.dtype == object else values
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return str(value) if isinstance(value, dict) else value
 
 
 def _prints(values: Values, columns: Iterable[Column]) -> np.ndarray:
+    """Rows have the same print if they differ only as a trip through a spreadsheet makes them."""
     parts = [values[column["name"]] for column in columns]
-    numbers = [part for part in parts if part.dtype == float]
-    return prints_of(*[np.column_stack(numbers)] if numbers else (), *(p for p in parts if p.dtype != float))
+    others = [objects(map(unguarded, p)) if p.dtype == object else p for p in parts if p.dtype != float]
+    if len(others) == len(parts):
+        return prints_of(*others)
+    numbers = np.column_stack([part for part in parts if part.dtype == float])
+    digits, exponents = np.frexp(numbers)
+    rounded = np.ldexp(np.rint(np.ldexp(digits, _BITS_COMPARED)), exponents - _BITS_COMPARED)
+    return prints_of(np.where(numbers % 1 == 0, numbers, rounded), *others)
 
 
 def _filled(part: np.ndarray) -> np.ndarray:
@@ -398,7 +455,8 @@ def _parsed(
     """A stored column's values. Each file is read alone, as it has its own way to spell them."""
 
     def parse(some: np.ndarray, **spelling: str) -> np.ndarray:
-        frame = pd.DataFrame({column["name"]: some}).infer_objects()
+        frame = pd.DataFrame({column["name"]: some}, range(1, len(some) + 1)).infer_objects()
+        frame.attrs["table_file"] = "The record", None, "row"
         return parse_columns(frame, [column], **spelling)[column["name"]]
 
     if column["kind"] not in ("number", "date"):

@@ -10,6 +10,7 @@ _RELABELLED = {"relabelled": "{} relabelled"}
 _COUNTS = {
     "learn": {
         "replaced": "stored {} with the same id replaced",
+        "overruled": "replaced {} lost a label that you had set",
         "unchanged": "{} sent before, and left as stored",
         "renamed": "{} with a label's former name got its present one",
         "removed": "{} dropped to stay within the memory size",
@@ -40,6 +41,7 @@ def describe_update(update: Update) -> str:
         "reject": f"Rejected revision {update.target}",
         "undo": f"Undid update {update.target}{redone}",
         "forget": f"Forgot {counted(update.removed, 'sample')}",
+        "configure": "Changed the options",
         "refit": "Chose the settings afresh from the stored samples",
     }[update.kind]
     details = "; ".join(_details(update))
@@ -60,6 +62,8 @@ def _details(update: Update) -> Iterator[str]:
     for name, (_, value) in update.options.items():
         if name == "columns":
             yield "the columns' kinds changed"
+        elif name == "reading":
+            yield f"files are now read with the label {value.get('label')!r} and the id {value.get('id')!r}"
         else:
             yield f"{name.replace('_', ' ')} set to {'none' if value is None else value}"
 

@@ -10,7 +10,7 @@ from cl_lightning.data.tables import load_table
 from cl_lightning.errors import UserError, suggestion
 from cl_lightning.estimator._columns import name_in
 from cl_lightning.estimator._fitted import Fitted
-from cl_lightning.ledger import as_list, id_key, objects
+from cl_lightning.ledger import as_list, id_key, objects, unguarded
 
 
 def review(fitted: Fitted, suspects: int) -> pd.DataFrame:
@@ -46,7 +46,7 @@ def decisions(table: pd.DataFrame, fitted: Fitted, where: str) -> tuple[list[Any
     ids = column("stored_id", fitted.reading.get("id"), "id")
     known = {_unquoted(label): label for label in fitted.snapshot.names}
     labels = [known.get(_unquoted(label), label) for label in column(fitted.reading.get("label"), "label")]
-    if name_in("decision", names) is None:
+    if not any(name_in(name, names) for name in ("decision", "suggested")):
         return ids, labels
     now = dict(zip(map(id_key, fitted.snapshot.ids), fitted.snapshot.labels, strict=True))
     loose, chosen, edited = {loosely(name): label for name, label in known.items()}, [], []
@@ -54,6 +54,11 @@ def decisions(table: pd.DataFrame, fitted: Fitted, where: str) -> tuple[list[Any
         words = {"accept": known.get(_unquoted(suggested), suggested), "keep": label}
         if not (text := _unquoted(cell)):
             edited += [id] * (now.get(id_key(id), label) != label)
+        elif loosely(text) in words.keys() & loose.keys() and words[loosely(text)] != loose[loosely(text)]:
+            raise UserError(
+                f"In {where}, the decision {text!r} for {id!r} is also a label. Give a table of only id and "
+                "label in its place."
+            )
         elif text in known or loosely(text) in words | loose:
             chosen.append((id, known[text] if text in known else (loose | words)[loosely(text)]))
         else:
@@ -95,4 +100,4 @@ def check_no_decision_is_lost(file: Path, fitted: Fitted) -> None:
 def _unquoted(label: Any) -> str:
     """A label as a spreadsheet gives it back, which may be 1.0 for 1, or keep our apostrophe."""
     text = str(int(label) if isinstance(label, float) and label.is_integer() else label).strip()
-    return text[1:] if text[:2] in ("'=", "'+", "'-", "'@") else text
+    return unguarded(text)

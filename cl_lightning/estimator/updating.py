@@ -82,6 +82,7 @@ def edit(folder: Path, changes: Iterable[Callable[[Classifier], Any]], dry_run: 
         for change in changes:
             before = model._state()
             change(model)
+            model._configured()
             if model._state() is not before:
                 lines += _report(before, model._state(), None if dry_run else folder)
         return [*lines, *_finish(model, folder, dry_run)]
@@ -155,6 +156,11 @@ def forget_listed(model: Classifier, path: Path, skip_unknown: bool) -> None:
                 "or add --skip-unknown."
             )
         warn(problem)
+    gone = set(known)
+    if others := [id for id in record.ids if id not in gone and str(id).rpartition("#")[0] in gone]:
+        warn(
+            f"Other files were learned from the same paths, and stay unless you list them: {listed(others)}."
+        )
     if known:
         model.forget(known)
 
@@ -206,7 +212,7 @@ def _report(before: Fitted | None, after: Fitted, folder: Path | None) -> Iterat
         yield f"No sample of {listed(lost)} is left, so the model no longer gives that answer."
     if update.kind == "forget":
         yield "Copies of the folder, exports and your own data files still hold what they held."
-    elif folder and update.number > 1 and not update.idle and (update.kind != "refit" or update.options):
+    elif folder and update.number > 1 and not update.idle and update.kind != "refit":
         yield f"Undo with `cl-lightning edit {name} --undo {update.number}`."
 
 

@@ -33,8 +33,12 @@ def id_key(sample_id: Any) -> str:
         return whole[1] + whole[2]
     if (spelled := _EXPONENT.fullmatch(text)) and len(spelled[1]) == int(spelled[2]):
         return str(int(Decimal(text.replace(",", "."))))
-    # Our CSV files put an apostrophe before a formula.
-    return unicodedata.normalize("NFC", text[1:] if text[:2] in ("'=", "'+", "'-", "'@") else text)
+    return unicodedata.normalize("NFC", unguarded(text))
+
+
+def unguarded(text: str) -> str:
+    """Without the apostrophe that our CSV files put before a formula."""
+    return text[1:] if text[:2] in ("'=", "'+", "'-", "'@") else text
 
 
 def as_list(values: Any) -> list[Any]:

@@ -18,19 +18,23 @@ Outcome = tuple[State, dict[str, Any]]
 """The next state, and fields of its `Update`."""
 
 
-def add(state: State, rows: Rows, labels: list[Any], ids: Sequence[Any], slots: np.ndarray) -> Outcome:
+def add(
+    state: State, rows: Rows, labels: list[Any], ids: Sequence[Any], slots: np.ndarray, same: np.ndarray
+) -> Outcome:
     """With further rows, but for those that say nothing new.
 
     Args:
         ids: None for a row that has none.
         slots: Of the stored row that each is a version of, or -1.
+        same: Whether that row is live, and has the same input.
     """
     state, given, meant_at = state.with_labels(labels)
     store, number = state.store, state.journal.next_number
     now, known = state.journal.merged(given, meant_at), np.flatnonzero(slots >= 0)
     known = known[store.live[slots[known]]]
-    alike = known[store.rows.prints[slots[known]] == rows.prints[known]]
+    alike = np.flatnonzero(same)
     as_before = now[alike] == state.journal.merged(store.given[slots[alike]], store.meant_at[slots[alike]])
+    as_before |= given[alike] == store.given[slots[alike]]  # the name may have gone to another label
     as_now = now[alike] == store.labels[slots[alike]]
     new = np.delete(np.arange(len(rows)), alike[as_before | as_now])
 
@@ -57,11 +61,13 @@ def add(state: State, rows: Rows, labels: list[Any], ids: Sequence[Any], slots: 
     elif len(replaced) and state.journal.findings:
         state = state.replayed()
     counts = {"added": len(new), "replaced": len(replaced), "unchanged": len(rows) - len(new)}
+    lost = np.setdiff1d(np.intersect1d(known, new), alike)
+    counts["overruled"] = int((store.confirmed[slots[lost]] & (store.labels[slots[lost]] != now[lost])).sum())
     return state, counts | {"renamed": int(np.count_nonzero(meant_at[new] < number))}
 
 
 def restate(state: State, slots: np.ndarray, rows: Rows, ids: Sequence[Any]) -> State:
-    """With the cells and the ids under which unchanged samples have been sent again."""
+    """With fuller rows for samples that have been sent again, and with the user's ids for made-up ones."""
     store = state.store
     stored = store.rows[slots]
     other_values = stored.prints != rows.prints
@@ -204,7 +210,13 @@ def forget(state: State, ids: Any) -> Outcome:
     """Without any version of these samples, and without all that was derived from them."""
     store = state.store
     gone = np.isin(store.samples, store.samples[_slots(store, checked_ids(ids), live=False)])
-    removed, rest = len(np.unique(store.samples[gone])), store.select(~gone)
+    removed = len(np.unique(store.samples[gone]))
+    # They may also have come without their ids, in an update that was undone.
+    twins = np.isin(store.rows.prints, store.rows.prints[gone]) & ~np.isin(
+        store.samples, store.samples[store.live]
+    )
+    gone[[slot for slot in np.flatnonzero(twins) if is_made_up(store.ids[slot])]] = True
+    rest = store.select(~gone)
     journal = state.journal.without(store.serials[gone], rest)
     journal = replace(journal, updates=tuple(replace(update, digest=0) for update in journal.updates))
     state = replace(state, store=rest, journal=journal).replayed().unsolved()

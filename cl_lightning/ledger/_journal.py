@@ -16,7 +16,7 @@ class Update:
 
     number: int
     kind: str
-    """One of learn, relabel, merge, rename, accept, reject, undo, forget and refit."""
+    """One of learn, relabel, merge, rename, accept, reject, undo, forget, refit and configure."""
     note: str = ""
     added: int = 0
     replaced: int = 0
@@ -35,6 +35,8 @@ class Update:
     """How many were sent again as they had been before, or kept their label through an edit or an undo."""
     renamed: int = 0
     """How many came with a label's former name."""
+    overruled: int = 0
+    """Of those replaced, how many had another label, which the user had set."""
     options: dict[str, list[Any]] = field(default_factory=dict)
     """The options that it changed, each with its value before and after."""
     toggled: int = 0

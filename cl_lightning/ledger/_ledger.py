@@ -154,6 +154,11 @@ class Ledger:
         with self._changing() as state:
             return self._commit("refit", state.unsolved(), {})
 
+    def configure(self) -> Update:
+        """Note that the `options` have changed. A smaller memory holds from the next `learn`."""
+        with self._changing() as state:
+            return self._commit("configure", state, {})
+
     def recode(self, rows: Rows) -> None:
         """Put `rows` in the place of the `record`'s, as a part of the latest or the next update."""
         with self._changing() as state:
@@ -268,16 +273,17 @@ class Ledger:
         self, state: State, rows: Rows, labels: list[Any], ids: list[Any], likeness: Likeness
     ) -> _edits.Outcome:
         if self.stream:
-            return _edits.add(state, rows, labels, ids, np.full(len(rows), -1))
+            return _edits.add(state, rows, labels, ids, np.full(len(rows), -1), np.zeros(len(rows), bool))
         slots, same, spent, digest = recognise(state, rows, labels, ids, likeness)
         if same.any():
-            state = _edits.restate(state, slots[same], rows[same], objects(ids)[same].tolist())
+            completed = likeness.completed(state.store.rows[slots[same]], rows[same])
+            state = _edits.restate(state, slots[same], completed, objects(ids)[same].tolist())
             self._head = self._head if state.settings else None
         ids = [state.store.ids[slot] if slot >= 0 else one for one, slot in zip(ids, slots, strict=True)]
         if spent.any():
-            rows, slots = rows[~spent], slots[~spent]
+            rows, slots, same = rows[~spent], slots[~spent], same[~spent]
             labels, ids = (objects(values)[~spent].tolist() for values in (labels, ids))
-        state, details = _edits.add(state, rows, labels, ids, slots)
+        state, details = _edits.add(state, rows, labels, ids, slots, same)
         details |= {"unchanged": details["unchanged"] + int(spent.sum()), "digest": digest}
         return _edits.without_undone_twin(state, digest), details
 
@@ -294,6 +300,9 @@ class Ledger:
 
     def _commit(self, kind: str, state: State, details: dict[str, Any]) -> Update:
         before = self._state
+        if self.options != before.options:
+            self._check_options()
+            self._check_room(state)
         if state.settings is None:
             self._head = self._voters = None
         restored = before.earlier is not None and before.earlier.update == details.get("target")

@@ -21,11 +21,16 @@ _RECENT_UPDATES = 100
 
 
 class Likeness(NamedTuple):
-    """How rows are compared. Each function gives a hash for each row."""
+    """How a delivery's rows are compared with the stored ones."""
 
     content: Callable[[Rows], np.ndarray] = lambda rows: rows.prints
+    """A hash for each row."""
     marks: Callable[[Rows], np.ndarray] = lambda rows: np.zeros(len(rows), np.uint64)
-    """Of what is not learned from, and still tells two samples without ids apart, such as a row's number."""
+    """A hash of what is not learned from, yet tells samples without ids apart, such as a row's number."""
+    agree: Callable[[Rows, Rows], np.ndarray] = lambda stored, new: np.ones(len(new), bool)
+    """Whether rows with the same `content` also agree in what that leaves out."""
+    completed: Callable[[Rows, Rows], Rows] = lambda stored, new: stored
+    """Stored rows with what they lacked, taken from the same rows sent again."""
 
 
 class Recognised(NamedTuple):
@@ -56,7 +61,10 @@ def recognise(
     is_live = np.append(store.live, False)[slots]
     same = is_live.copy()
     if is_live.any():
-        same[is_live] = likeness.content(store.rows[slots[is_live]]) == content[is_live]
+        earlier = store.rows[slots[is_live]]
+        same[is_live] = (likeness.content(earlier) == content[is_live]) & likeness.agree(
+            earlier, rows[is_live]
+        )
     return Recognised(slots, same, ~is_live & (np.arange(len(rows)) < repeated), int(digests[-1]))
 
 
@@ -74,11 +82,14 @@ def pair(stored: np.ndarray, new: np.ndarray) -> np.ndarray:
 def overlap_by_chance(one: np.ndarray, other: np.ndarray, shared: int) -> float:
     """The probability that two independent draws of keys share so many.
 
-    A fresh key equals one of the larger draw about as often as that draw's own keys have a copy.
+    A fresh key equals one of the larger draw about as often as that draw's own keys have a copy, unless the
+    smaller draw shows that two keys are seldom equal.
     """
     smaller, larger = sorted((one, other), key=len)
-    counts = np.unique(larger, return_counts=True)[1]
-    return float(bdtrc(shared - 1, len(smaller), (counts[counts > 1].sum() + 0.5) / (len(larger) + 1)))
+    few, many = (np.unique(draw, return_counts=True)[1] for draw in (smaller, larger))
+    has_copy = (many[many > 1].sum() + 0.5) / (len(larger) + 1)
+    pair_is_equal = (few @ (few - 1) + 1) / (len(smaller) * (len(smaller) - 1) + 1)
+    return float(bdtrc(shared - 1, len(smaller), min(has_copy, pair_is_equal * len(larger))))
 
 
 def _repeated_start(state: State, digests: np.ndarray) -> int:
@@ -137,7 +148,8 @@ def _pair_by_content(
     new_labels = state.journal.merged(codes, meant_at)[places]
     given = state.journal.merged(store.given[equal], store.meant_at[equal])
     waiting, unused = np.ones(len(places), bool), np.ones(len(equal), bool)
-    for theirs, ours in ((given, new_labels), (store.labels[equal], new_labels), (0 * given, 0 * new_labels)):
+    readings = (store.given[equal], codes[places]), (given, new_labels), (store.labels[equal], new_labels)
+    for theirs, ours in (*readings, (0 * given, 0 * new_labels)):
         found = pair(prints_of(old, theirs)[unused], prints_of(new, ours)[waiting])
         taken, served = np.flatnonzero(unused)[found[found >= 0]], np.flatnonzero(waiting)[found >= 0]
         slots[places[served]], unused[taken], waiting[served] = equal[taken], False, False

@@ -98,6 +98,7 @@ def test_a_dry_run_and_a_failed_gate_change_nothing(run):
         ("edit router --relabel inbox.csv", "no column 'label'"),
         ("predict router inbox.csv -o monday.csv", "which the model has learned"),
         ("review router -o monday.csv", "which the model has learned"),
+        ("review router -o review.xlsx", "is CSV"),
         ("review router -o tuesday.csv", "is not a review"),
         ("edit router", "Say what to change"),
         ("edit new --undo 1", "holds no saved classifier"),

@@ -95,11 +95,56 @@ def test_samples_without_ids_are_forgotten_by_the_users_ids_only_once_they_have_
     learn(cli, table)
     Path("ids.txt").write_text("id\n7\n")
     assert "with --id" in cli("edit", "model", "--forget", "ids.txt", "--skip-unknown").err
-    assert cli("history", "model", "--samples").out.startswith("stored_id,x0,x1,id,label,")
+    assert cli("history", "model", "--samples").out.startswith("stored_id,x0,x1,id,label\n")
     assert "30 samples sent before" in learn(cli, table, "--id", "id").out
     assert cli("edit", "model", "--forget", "ids.txt").code == 0
     kept = pd.read_csv(io.StringIO(cli("history", "model", "--samples").out))
     pd.testing.assert_frame_equal(kept[table.columns], table.drop(6).reset_index(drop=True))
+
+
+def test_a_resend_neither_erases_nor_overwrites_cells_and_changes_no_kind(cli):
+    table = blobs(60).assign(key=range(60), ref=[f"R{row * 7}" for row in range(60)])
+    learn(cli, table, "--id", "key")
+    assert "changes from" not in learn(cli, table).err
+    learn(cli, table.drop(columns="ref"))
+    assert "differ only in the unused 'ref'" in learn(cli, table.assign(ref="other")).err
+    learn(cli, table, "--ignore", "x0")
+    cli("edit", "model", "--undo")
+    record = Classifier.load("model").record_
+    assert record.ref.tolist() == table.ref.tolist() and record.x0.astype(float).tolist() == table.x0.tolist()
+
+
+def test_a_resend_after_two_labels_have_swapped_names_changes_nothing():
+    model = send(Classifier(), blobs(20), ids=range(20)).rename("a", "t").rename("b", "a").rename("t", "b")
+    assert send(model, blobs(20), ids=range(20)).samples_.label.tolist() == ["b", "a"] * 10
+
+
+def test_the_listed_samples_go_back_in_as_a_spreadsheet_saves_them(cli, monkeypatch):
+    texts = [f"{sign}{text}" for sign, text in zip("-@=+ " * 4, week()["tuesday"].text, strict=True)]
+    table = pd.DataFrame({"text": texts, "size": np.sqrt(range(20)), "label": ["+", "-"] * 10})
+    learn(cli, table, "--features", "hashed")
+    with monkeypatch.context() as patch, open("samples.csv", "w") as file:
+        patch.setattr(sys, "stdout", file)
+        cli("history", "model", "--samples")
+    listing = pd.read_csv("samples.csv")
+    assert "Learned 0 samples" in learn(cli, listing.drop(columns="id"), float_format="%.15g").out
+    listing.loc[3, "size"] = 99
+    said = learn(cli, listing)
+    assert "1 stored sample with the same id replaced; 19 samples sent before" in said.out and not said.err
+
+
+def test_a_new_version_says_that_it_overrules_a_confirmed_label(cli):
+    learn(cli, blobs(10).assign(key=range(10)), "--id", "key")
+    Classifier.load("model").relabel([0], "b").save("model")
+    assert "1 replaced sample lost a label that you had set" in learn(cli, blobs(1, seed=1).assign(key=0)).out
+
+
+@pytest.mark.parametrize("content", [",key\n0,T1\n1,T2\n", "id,input,label\nT1,x,a\nT2,y,b\n", None])
+def test_ids_to_forget_come_from_any_table(cli, content):
+    learn(cli, blobs(10).assign(key=[f"T{row}" for row in range(10)]), "--id", "key")
+    file = Path("ids.csv" if content else "ids.xlsx")
+    file.write_text(content) if content else pd.Series(["T1", "T2"]).to_excel(file, header=False, index=False)
+    assert "Forgot 2 samples" in cli("edit", "model", "--forget", file).out
 
 
 def test_an_id_in_another_case_is_not_skipped_as_unknown(cli):
@@ -144,6 +189,7 @@ def test_a_folder_of_texts_is_learned_and_a_moved_text_is_corrected(cli):
     moved.rename(Path("mail/privacy", moved.name))
     cli("learn", "mail", "model")
     assert Classifier.load("model").samples_.label.value_counts().to_dict() == {"privacy": 13, "login": 7}
+    assert "has learned" in cli("predict", "model", "mail", "-o", next(Path("mail/login").iterdir())).err
     assert cli("predict", "model", "mail").out.startswith("file,label,score\nmail/login/")
 
 
@@ -185,6 +231,14 @@ def test_python_reviews_and_rejects_too():
     assert model.undo().relabel(review.assign(decision="keep")).revisions_.status.tolist() == ["reviewed"]
 
 
+def test_a_review_that_can_be_read_two_ways_is_refused():
+    model = Classifier().fit([[0], [1], [8], [9], [0.5]], ["accept"] * 2 + ["reject"] * 3)
+    with pytest.raises(UserError, match="no column 'decision'"):
+        model.relabel(model.review().rename(columns={"decision": "verdict"}))
+    with pytest.raises(UserError, match="is also a label"):
+        model.relabel(model.review().assign(suggested="reject", decision="accept"))
+
+
 def test_rows_with_a_former_name_get_the_present_one():
     model = send(Classifier(), blobs(30, "abc")).merge(["a", "b"], "m").rename("m", "n")
     send(model, blobs(4, "ab", seed=1), ids=range(4))
@@ -207,6 +261,15 @@ def test_undo_restores_what_a_small_memory_dropped_and_the_memory_size(cli):
     assert Classifier.load("model").memory_size is None
     assert "restored update 2" in cli("edit", "model", "--undo").out
     assert (len(Classifier.load("model").samples_), Classifier.load("model").memory_size) == (10, 10)
+
+
+def test_undo_takes_back_a_wrong_column_of_labels(cli):
+    learn(cli, blobs(20).assign(team=["x", "y"] * 10), "--ignore", "team")
+    learn(cli, blobs(20, seed=1).assign(team=["x", "y"] * 10), "--label", "team")
+    cli("edit", "model", "--undo")
+    cli("learn", "data.csv", "model")
+    assert Classifier.load("model").samples_.label.value_counts().to_dict() == {"a": 20, "b": 20}
+    assert "cannot hold a sample of each" in cli("edit", "model", "--memory-size", 1).err
 
 
 def test_a_small_memory_stays_small_and_refuses_an_undo_that_it_cannot_make_whole():
@@ -259,6 +322,15 @@ def test_a_save_replaces_another_model_only_on_request(tmp_path):
     assert len(Classifier.load(tmp_path).samples_) == 2
 
 
+def test_a_stale_save_does_not_take_back_another_writers_options(tmp_path):
+    (stale := send(Classifier(), blobs(10))).save(tmp_path)
+    with Classifier.open(tmp_path, revisions="off"):
+        pass
+    with pytest.raises(UserError, match="updated since"):
+        stale.save(tmp_path)
+    assert stale.refresh().revisions == "off"
+
+
 def test_an_open_folder_is_saved_only_if_the_block_ends_well_and_changed_it(tmp_path):
     with Classifier.open(tmp_path / "model", memory_size=50) as model:
         send(model, blobs(10)).save(tmp_path / "model")  # which must not wait for itself
@@ -297,6 +369,11 @@ def test_an_undone_sample_and_its_label_are_forgotten_too(cli):
     traces = (b"Quillfeather", b"zanzibar", b"K77", b"4321.125", np.float64(4321.125).tobytes())
     assert [trace for trace in traces if trace in content] == []
     assert cli("edit", "model", "--undo", 3).code == 0 and len(Classifier.load("model").samples_) == 20
+
+
+def test_a_sample_is_forgotten_also_where_it_came_without_its_id():
+    model = send(send(Classifier(), blobs(10)).undo(), blobs(10), ids=range(10)).forget([3])
+    assert blobs(10).x0[3] not in model._fitted.snapshot.record.rows.numbers
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")

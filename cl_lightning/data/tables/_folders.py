@@ -74,7 +74,7 @@ class TextFolder(TableFile):
         if not path.is_file():  # a pipe would never end
             raise UserError(f"{path} is not a file.")
         text = "".join(lines := Lines(path, self.hints.encoding))
-        if lines.is_guess and not self._has_guessed:
+        if lines.is_guess and not text.isascii() and not self._has_guessed:
             self._has_guessed = True
             lines.show_guess(next((word for word in text.split() if not word.isascii()), text))
         return text

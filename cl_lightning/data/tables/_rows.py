@@ -31,7 +31,9 @@ def find_header(readings: Mapping[str, Sequence[Row]], keys: Collection[str]) ->
         widths = Counter(len(row.cells) for row in rows)
         for place, (line, cells, _) in enumerate(rows):
             filled = _filled(cells)
-            found = _count_keys(filled, keys) * (len(filled) > 1 or len(keys) == 1 == max(widths))
+            # One name alone is a title, unless it heads the only column, or the one beside pandas' index.
+            is_plausible = len(filled) > 1 or (len(keys) == 1 and max(widths) == 1 + (not cells[0].strip()))
+            found = _count_keys(filled, keys) * is_plausible
             ranks[way, place] = (
                 found,
                 len(filled) > 1,

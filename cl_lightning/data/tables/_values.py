@@ -110,9 +110,7 @@ class ColumnParser:
             elif kind_of(column) == "empty":  # it may turn out to hold text
                 continue
             else:
-                fix = "Mend it" + self.table.advice(
-                    ", list the column in {categorical} from the first run on"
-                )
+                fix = "Mend it" + self.table.advice(", list the column in {categorical}")
                 problem = f"{name!r} is {cell!r}, in a column of numbers", fix
             problems.setdefault(row, problem)
         return numbers
