@@ -156,7 +156,6 @@ def _read_table(
     label = options.label or earlier.get("label", "label")
     id_column = (options.id or earlier.get("id")) if learning else None
     table = open_table(path, fitted, options, bad, label=label, id=id_column, for_testing=not learning)
-    assert table.labels is not None
     for name in ("stored_id", "id"):  # as `history --samples` writes them
         if table.ids is None and name in table.cells and (ours := table.cells[name].map(is_made_up)).any():
             ids = table.cells[name].tolist() if ours.all() else None
@@ -170,6 +169,7 @@ def _read_table(
         "encoding": options.encoding or earlier.get("encoding"),
     }
     reading = {key: value for key, value in reading.items() if value is not None}
+    assert table.labels is not None
     return inputs_of(table, fitted, path), table.labels, table.ids, reading
 
 

@@ -1,36 +1,25 @@
-"""A table as rows that keep its cells, so that a column can be read in another way later.
+"""The encoding of a table, whose columns' kinds follow the stored cells and the user's wishes."""
 
-A row's `cells` are a JSON list: the spelling that the user named for its file, and an entry for each column.
-A typed number or vector that the row holds as a value is not stored twice: its entry is null, as is that of
-a column which the row never had.
-"""
-
-import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cl_lightning.data.intake import counted, listed, warn
-from cl_lightning.data.tables import PERIODS, date_features, describe_columns, parse_columns
+from cl_lightning.data.tables import describe_columns, parse_columns
 from cl_lightning.errors import UserError
 from cl_lightning.estimator import _columns
+from cl_lightning.estimator._cells import Layout, Values, entries_of, filled, prints_in
 from cl_lightning.estimator._columns import Column, is_ignored, is_used, name_in, reading_of, wish
 from cl_lightning.estimator._encoding import Change, Delivery, Encoding
 from cl_lightning.estimator._inputs import as_items, is_nested
-from cl_lightning.ledger import Likeness, Record, Rows, Snapshot, objects, prints_of, sample, unguarded
+from cl_lightning.ledger import Likeness, Record, Rows, Snapshot, objects, prints_of, sample
 from cl_lightning.text import text_encoder
 
-DATE_WIDTH = 1 + 2 * len(PERIODS)
-_COLUMNS_IN_A_NOTE = 12
-_BITS_COMPARED = 40  # of a fraction; a spreadsheet keeps about 50
 _MOST_JUDGED, _MOST_COMPARED = 20_000, 500
-
-Values = dict[str, np.ndarray]
-"""By the name of the column, as `parse_columns` gives them."""
 
 
 @dataclass(frozen=True)
@@ -53,10 +42,13 @@ class Tables(Encoding):
         columns = _columns.judged(columns, frame, labels, updates, **delivery.spelling)
         return cls(columns, None, len(frame))._with_model(options["features"], is_named=True)
 
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.columns)
+
     @property
     def used(self) -> list[Column]:
-        """The columns that are learned from, sorted by name, so that a table's order changes nothing."""
-        return sorted(filter(is_used, self.columns), key=lambda column: column["name"].casefold())
+        return self.layout.used
 
     @property
     def names(self) -> list[str]:
@@ -65,33 +57,33 @@ class Tables(Encoding):
 
     def encode(self, X: Any, progress: bool = False, **spelling: str) -> Rows:
         values = parse_columns(self._as_frame(X), self.used, **spelling)
-        return self._rows(values, self._vectors(values, progress))
+        return self.layout.rows(values, self._vectors(values, progress))
 
     def take(self, delivery: Delivery, record: Record, progress: bool) -> tuple[Rows, Likeness]:
         frame = self._as_frame(delivery.X)
         values = parse_columns(frame, self.used, **delivery.spelling)
-        cells = {c["name"]: _entries(frame[c["name"]], c) for c in self.columns if c["name"] in frame}
+        cells = {c["name"]: entries_of(frame[c["name"]], c) for c in self.columns if c["name"] in frame}
         spellings = [delivery.spelling] * len(frame)
-        rows = self._stored_rows(values, self._vectors(values, progress), spellings, cells)
+        rows = self.layout.stored_rows(values, self._vectors(values, progress), spellings, cells)
         whole, partial = ([c for c in self.used if c.get("partial", False) == flag] for flag in (False, True))
         unused = [c["name"] for c in self.columns if c["kind"] == "id" and cells.get(c["name"]) is not None]
         if unused and len(record.rows):  # only those that the first row has too
-            first = self._entries(record.rows[:1])[1]
+            first = self.layout.entries(record.rows[:1])[1]
             unused = [name for name in unused if first[name][0] is not None]
-        likeness = Likeness(completed=self._completed)
+        likeness = Likeness(completed=self.layout.completed)
         if whole and partial:
             likeness = likeness._replace(
-                content=lambda some: _prints(self._values(some), whole),
-                agree=lambda stored, new: self._agree(stored, new, partial),
+                content=lambda some: prints_in(self.layout.values(some), whole),
+                agree=lambda stored, new: self.layout.agree(stored, new, partial),
             )
         if unused:
-            likeness = likeness._replace(marks=lambda some: self._marks(some, unused))
+            likeness = likeness._replace(marks=lambda some: self.layout.marks(some, unused))
         return rows, likeness
 
     def prints(self, rows: Rows) -> np.ndarray:
-        values = self._values(rows)
+        values = self.layout.values(rows)
         lacking = any(column.get("partial") for column in self.used)
-        return _prints(values, self.used) + (prints_of(rows.notes) if lacking else np.uint64(0))
+        return prints_in(values, self.used) + (prints_of(rows.notes) if lacking else np.uint64(0))
 
     def following(self, record: Record, change: Change) -> tuple["Tables", Rows | None]:
         delivery, options = change.delivery, change.options
@@ -133,7 +125,7 @@ class Tables(Encoding):
         return other, rows
 
     def inputs(self, rows: Rows) -> pd.DataFrame:
-        cells = self._cells(rows)
+        cells = self.layout.cells(rows)
         names = [c["name"] for c in self.columns if not is_ignored(c) or pd.notna(cells[c["name"]]).any()]
         columns = {name: pd.Series(cells[name]) for name in names}
         return pd.DataFrame({n: c.convert_dtypes() if c.dtype == float else c for n, c in columns.items()})
@@ -145,10 +137,10 @@ class Tables(Encoding):
             if unknown.any():
                 warn(f"The column {name!r} has categories that are new or rare, and count as missing.")
         if empty := [
-            name for name, part in self._parts(rows).items() if len(rows) and not _filled(part).any()
+            name for name, part in self.layout.parts(rows).items() if len(rows) and not filled(part).any()
         ]:
-            some = self._parts(stored.rows(sample(np.arange(len(stored)), _MOST_COMPARED)))
-            if odd := [name for name in empty if (1 - _filled(some[name]).mean()) ** len(rows) < 0.01]:
+            some = self.layout.parts(stored.rows(sample(np.arange(len(stored)), _MOST_COMPARED)))
+            if odd := [name for name in empty if (1 - filled(some[name]).mean()) ** len(rows) < 0.01]:
                 warn(
                     f"The model learned from {listed(odd)}, which these inputs leave empty. If that is "
                     f"filled in only later, leave it out with {wish(odd[0], 'ignore')}."
@@ -158,8 +150,6 @@ class Tables(Encoding):
         text_model = {"text model": self.text_model["name"]} if self.text_model else {}
         kinds = {phrase: listed(names, 8) for phrase, names in describe_columns(self.columns).items()}
         return {**kinds, **text_model}
-
-    # From a table to rows.
 
     def _as_frame(self, X: Any) -> pd.DataFrame:
         names = self.names
@@ -183,118 +173,6 @@ class Tables(Encoding):
         fresh = {name: text_encoder(self.text_model or "").encode(values[name], progress) for name in names}
         return (known or {}) | fresh
 
-    def _rows(self, values: Values, vectors: Values, **shown: Any) -> Rows:
-        parts = [(column["kind"], (values | vectors)[column["name"]]) for column in self.used]
-        numbers = [
-            date_features(v) if kind == "date" else v for kind, v in parts if kind in ("number", "date")
-        ]
-        categories = [cells for kind, cells in parts if kind == "category"]
-        return Rows(
-            [cells for kind, cells in parts if kind in ("text", "vector")],
-            np.column_stack(numbers) if numbers else None,
-            np.column_stack(categories) if categories else None,
-            **shown,
-        )
-
-    def _stored_rows(
-        self, values: Values, vectors: Values, spellings: Sequence[Any], entries: Mapping[str, Any]
-    ) -> Rows:
-        cells, prints = self._written(spellings, entries), _prints(values, self.used)
-        return self._rows(values, vectors, notes=self._notes(values), cells=cells, prints=prints)
-
-    def _written(self, spellings: Sequence[Any], entries: Mapping[str, Any]) -> np.ndarray:
-        lists = [entries.get(column["name"]) for column in self.columns]
-        if all(each is None for each in lists):
-            return np.full(len(spellings), None)
-        columns = ([None] * len(spellings) if each is None else each for each in lists)
-        write = json.JSONEncoder(separators=(",", ":"), default=str).encode
-        return objects(map(write, zip(spellings, *columns, strict=True)))
-
-    def _notes(self, values: Values) -> list[str] | None:
-        """What people are shown of each row: its texts, and then its first few other cells."""
-        shown = [column for column in self.used if column["kind"] != "vector"]
-        shown = sorted(shown, key=lambda column: column["kind"] != "text")[:_COLUMNS_IN_A_NOTE]
-        parts = []
-        for column in shown:
-            name, kind = column["name"], column["kind"]
-            cells: Any = values[name]
-            if kind == "date":
-                cells = pd.to_datetime(cells, unit="D", errors="coerce").strftime("%Y-%m-%d").fillna("")
-            elif kind == "number":
-                cells = ["" if np.isnan(number) else f"{number:.10g}" for number in cells.tolist()]
-            parts.append(cells if kind == "text" else [cell and f"{name}: {cell}" for cell in cells])
-        return [" | ".join(filter(None, cells)) for cells in zip(*parts, strict=True)] if parts else None
-
-    # From stored rows back to the table.
-
-    def _parts(self, rows: Rows) -> Values:
-        """What `_rows` was given for each column that is used; for free text, its vectors."""
-        blocks, categories, place, parts = iter(rows.vectors), iter(rows.categories.T), 0, {}
-        for column in self.used:
-            if (kind := column["kind"]) in ("number", "date"):
-                parts[column["name"]] = rows.numbers[:, place]
-                place += DATE_WIDTH if kind == "date" else 1
-            else:
-                parts[column["name"]] = next(categories if kind == "category" else blocks)
-        return parts
-
-    def _entries(self, rows: Rows) -> tuple[list[Any], Values]:
-        """Each row's spelling, and the entries of each column."""
-        lists = json.loads(f"[{','.join(cells or '[{}]' for cells in rows.cells)}]")
-        spellings, *entries = list(zip_longest(*lists)) or [()]
-        entries += [(None,) * len(rows)] * (len(self.columns) - len(entries))
-        return list(spellings), {c["name"]: objects(e) for c, e in zip(self.columns, entries, strict=True)}
-
-    def _cells(self, rows: Rows) -> Values:
-        """The cells of each column, and None where a row has none."""
-        cells, parts = self._entries(rows)[1], self._parts(rows)
-        for column in self.used:
-            name, kind = column["name"], column["kind"]
-            gaps, values = pd.isna(cells[name]), parts[name]
-            if kind == "number" and gaps.all():
-                cells[name] = values
-            elif kind == "date":
-                stamps = pd.to_datetime(values[gaps], unit="D", errors="coerce").round("s").astype(str)
-                cells[name][gaps] = stamps.where(~np.isnan(values[gaps]), "")
-            elif kind != "text":
-                cells[name][gaps] = objects(values[gaps].tolist())
-        return cells
-
-    def _values(self, rows: Rows) -> Values:
-        texts = [column for column in self.used if column["kind"] == "text"]
-        return self._parts(rows) | (
-            parse_columns(pd.DataFrame(self._entries(rows)[1]), texts) if texts else {}
-        )
-
-    def _marks(self, rows: Rows, names: Sequence[str]) -> np.ndarray:
-        entries = self._entries(rows)[1]
-        return prints_of(*(entries[name] for name in names))
-
-    def _agree(self, stored: Rows, new: Rows, columns: Sequence[Column]) -> np.ndarray:
-        """Whether the new rows have the stored values in these columns, wherever one is stored."""
-        old, fresh = self._values(stored), self._values(new)
-        agree = (~_filled(old[c["name"]]) | (_prints(old, [c]) == _prints(fresh, [c])) for c in columns)
-        return np.logical_and.reduce(list(agree))
-
-    def _completed(self, stored: Rows, new: Rows) -> Rows:
-        """No cell is overwritten, since no undo would bring it back."""
-        if (stored.cells == new.cells).all() and (stored.prints == new.prints).all():
-            return stored
-        (spellings, old), fresh = self._entries(stored), self._entries(new)[1]
-        gaps = {name: pd.isna(cells) & pd.notna(fresh[name]) for name, cells in old.items()}
-        for column in self.columns:
-            name = column["name"]
-            both = pd.notna(old[name]) & pd.notna(fresh[name])
-            if not is_used(column) and (old[name][both].astype(str) != fresh[name][both].astype(str)).any():
-                warn(f"Samples that were sent again differ only in the unused {name!r}, and stay as stored.")
-        entries = {name: np.where(gaps[name], fresh[name], old[name]) for name in old}
-        cells = np.where(
-            np.logical_or.reduce(list(gaps.values())), self._written(spellings, entries), stored.cells
-        )
-        other = np.flatnonzero(stored.prints != new.prints)
-        *values, _, prints = stored.with_rows(other, new[other]).parts
-        return Rows.of_parts([*values, cells, prints])
-
     # Reading the stored cells in another way.
 
     def _is_outgrown(self, frame: pd.DataFrame, delivery: Delivery, record: Record) -> bool:
@@ -315,8 +193,8 @@ class Tables(Encoding):
     def _all_cells(self, record: Record, frame: pd.DataFrame, delivery: Delivery | None) -> tuple[Any, ...]:
         """The cells, labels and updates of the live rows, and of the new ones unless they are sent again."""
         slots, names = np.flatnonzero(record.live), [column["name"] for column in self.columns]
-        new = {c["name"]: _entries(frame[c["name"]], c) for c in self.columns if c["name"] in frame}
-        parts = [self._cells(record.rows[slots])] if len(slots) else []
+        new = {c["name"]: entries_of(frame[c["name"]], c) for c in self.columns if c["name"] in frame}
+        parts = [self.layout.cells(record.rows[slots])] if len(slots) else []
         parts += (
             [{n: frame[n].to_numpy() if e is None else objects(e) for n, e in new.items()}]
             if len(frame)
@@ -353,9 +231,9 @@ class Tables(Encoding):
         if not len(rows):
             return self, None
         (spellings, entries), cells, parts = (
-            earlier._entries(rows),
-            earlier._cells(rows),
-            earlier._parts(rows),
+            earlier.layout.entries(rows),
+            earlier.layout.cells(rows),
+            earlier.layout.parts(rows),
         )
         kept = {name for name, *_ in set(map(reading_of, earlier.used)) & set(map(reading_of, self.used))}
         entries |= {name: cells[name].tolist() for name in parts if name not in kept}
@@ -381,7 +259,7 @@ class Tables(Encoding):
             columns.append(column)
         tables = replace(self, columns=columns)
         vectors = tables._vectors(values, change.progress, vectors)
-        return tables, tables._stored_rows(values, vectors, spellings, entries)
+        return tables, tables.layout.stored_rows(values, vectors, spellings, entries)
 
     def _tell_changes(self, earlier: "Tables") -> None:
         for before, now in zip(earlier.columns, self.columns, strict=True):
@@ -405,44 +283,6 @@ def _named(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
         raise UserError(f"The table has several columns named {twice[0]!r}. Rename one.")
     renamed = frame.set_axis(spelled, axis=1)
     return renamed.drop(columns="") if "" in spelled else renamed
-
-
-def _entries(cells: pd.Series, column: Column) -> list[Any] | None:
-    """A column's cells as plain values; None if they need not be stored, or must not."""
-    is_exact = cells.dtype.kind == "f" or (cells.dtype.kind in "iu" and not (cells.abs() >= 2**53).any())
-    if is_ignored(column) or column["kind"] == "vector" or (column["kind"] == "number" and is_exact):
-        return None
-    values = cells.astype(object).where(cells.notna(), "").tolist()
-    return [_plain(value) for value in values] if cells.dtype == object else values
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    return str(value) if isinstance(value, dict) else value
-
-
-def _prints(values: Values, columns: Iterable[Column]) -> np.ndarray:
-    """Rows have the same print if they differ only as a trip through a spreadsheet makes them."""
-    parts = [values[column["name"]] for column in columns]
-    others = [objects(map(unguarded, p)) if p.dtype == object else p for p in parts if p.dtype != float]
-    if len(others) == len(parts):
-        return prints_of(*others)
-    numbers = np.column_stack([part for part in parts if part.dtype == float])
-    digits, exponents = np.frexp(numbers)
-    rounded = np.ldexp(np.rint(np.ldexp(digits, _BITS_COMPARED)), exponents - _BITS_COMPARED)
-    return prints_of(np.where(numbers % 1 == 0, numbers, rounded), *others)
-
-
-def _filled(part: np.ndarray) -> np.ndarray:
-    """Which rows have a value in a column, given as `_parts` does."""
-    return (
-        np.nan_to_num(part).any(1)
-        if part.ndim == 2
-        else part != ""
-        if part.dtype == object
-        else ~np.isnan(part)
-    )
 
 
 def _has_gaps(cells: np.ndarray, vectors: np.ndarray) -> bool:

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from cl_lightning.data.intake import listed
 from cl_lightning.data.tables import PERIODS
 from cl_lightning.errors import UserError
+from cl_lightning.estimator._cells import DATE_WIDTH
 from cl_lightning.estimator._encoding import Images, Texts
 from cl_lightning.estimator._fitted import Fitted
 from cl_lightning.estimator._images import backbone_of
-from cl_lightning.estimator._tables import DATE_WIDTH, Tables
+from cl_lightning.estimator._tables import Tables
 from cl_lightning.export.check import CHECKED_SAMPLES, check_scores
 from cl_lightning.export.graph import finished, require_onnx, trace
 from cl_lightning.export.table_inputs import is_free_text, take_table
