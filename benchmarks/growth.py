@@ -1,55 +1,44 @@
-"""How the cost of a whole run on a table grows with its tasks and its labels.
+"""How the cost of a whole run on a table grows with its rows and its tasks.
 
     python benchmarks/growth.py
 
-Each figure is a ratio of CPU times, reading, evaluation, checkpoints and plots included. One compares 1,000
-tasks of 25 rows with the same rows as one task. The other compares 2,000 labels with 500, at 10 rows a label.
+Each run is a process of its own with the defaults of `scenario=table`. Its CPU time includes starting,
+reading, evaluation, checkpoints and plots. The rows are made up: 20 numbers, a category and ten labels.
 """
 
+import os
+import subprocess
+import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from timing import save
 
-from cl_lightning import Run
+LABELS = 10
+SIZES = [(25_000, 1), (25_000, 1_000), (100_000, 1), (1_000_000, 1)]
 
 
-def table(labels: int, rows: int) -> pd.DataFrame:
-    random, kinds = np.random.default_rng(0), np.arange(rows) % labels
-    x = 4 * random.normal(size=(labels, 8))[kinds] + random.normal(size=(rows, 8))
-    return pd.DataFrame(x.round(3)).add_prefix("x").assign(label=[f"c{kind}" for kind in kinds])
+def write_table(path: Path, rows: int, tasks: int) -> None:
+    random = np.random.default_rng(0)
+    labels = random.integers(LABELS, size=rows)
+    x = random.normal(random.normal(0, 2, (LABELS, 20))[labels]).round(3)
+    sites, days = random.choice(list("abcde"), rows), np.arange(rows) * tasks // rows
+    pd.DataFrame(x).add_prefix("x").assign(site=sites, day=days, label=labels).to_csv(path, index=False)
 
 
-def cost(frame: pd.DataFrame, *keys: str) -> dict[str, float]:
+def cost(rows: int, tasks: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        path, run = Path(folder, "table.csv"), Path(folder, "run")
-        frame.to_csv(path, index=False)
-        start = time.process_time()
-        Run.train("scenario=table", f"scenario.path={path}", f"output_dir={run}", "threads=1", *keys)
-        return {
-            "cpu_seconds": time.process_time() - start,
-            "results_bytes": (run / "results.json").stat().st_size,
-        }
-
-
-def compare(small: dict[str, float], large: dict[str, float]) -> dict[str, Any]:
-    return {"small": small, "large": large, "ratios": {key: large[key] / small[key] for key in small}}
-
-
-def measure(learner: str) -> dict[str, Any]:
-    keys = f"learner={learner}", "scenario.max_labels=2000"
-    cost(table(2, 50), *keys)  # pays for the imports
-    rows = table(5, 25_000)
-    by_day = rows.assign(day=np.arange(len(rows)) // 25)
-    return {
-        "tasks": compare(cost(rows, *keys), cost(by_day, *keys, "scenario.task=day")),
-        "labels": compare(cost(table(500, 5_000), *keys), cost(table(2_000, 20_000), *keys)),
-    }
+        write_table(Path(folder, "table.csv"), rows, tasks)
+        settings = ["scenario=table", f"scenario.path={folder}/table.csv", "scenario.task=day", "threads=1"]
+        command = [sys.executable, "-m", "cl_lightning", *settings, "trainer=cpu", f"output_dir={folder}/run"]
+        _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
+    assert status == 0
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    seconds = usage.ru_utime + usage.ru_stime
+    return {"rows": rows, "tasks": tasks, "cpu_seconds": round(seconds, 1), "peak_megabytes": round(peak)}
 
 
 if __name__ == "__main__":
-    save("growth", {"learners": {learner: measure(learner) for learner in ("cope_uncover", "slda")}})
+    save("growth", {"runs": [cost(*size) for size in SIZES]})

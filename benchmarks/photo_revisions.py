@@ -1,16 +1,19 @@
-"""How often the default learner for folders finds a revision among photos, and how often it invents one.
+"""How often a learner on folders finds a revision among photos, and how often it invents one.
 
-    python benchmarks/photo_revisions.py
+    python benchmarks/photo_revisions.py [LEARNER]
 
 Each trial is two runs through the command line, the second with 100 photos under one label. In a revision
 they are of a kind that had another label. In a control they are of a new kind that resembles an old one.
 The photos are CIFAR-10's test images; the settings were chosen on its training images. It needs timm.
+The learner is cope_uncover unless another is named.
 """
 
 import contextlib
 import io
 import statistics
+import sys
 import tempfile
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,14 +22,15 @@ from unittest import mock
 import numpy as np
 import torch
 from PIL import Image
-from small_data import each_photo_once
 from timing import save
 
 from cl_lightning.cli import main
 from cl_lightning.data import load_source
 from cl_lightning.learners import Learner
+from cl_lightning.networks.features import Pretrained
 from cl_lightning.reporting import RunFolder
 
+LEARNER = sys.argv[1] if sys.argv[1:] else "cope_uncover"
 REVISIONS = 20
 FIRST, SECOND, TESTED = slice(0, 40), slice(40, 140), slice(140, 190)
 LOOK_ALIKES = [
@@ -36,6 +40,21 @@ LOOK_ALIKES = [
     ("airplane", "ship"),
     ("bird", "deer"),
 ]
+
+
+@contextlib.contextmanager
+def each_photo_once() -> Iterator[None]:
+    """The splits share their photos, and the backbone is frozen: remembering its outputs only saves time."""
+    forward, known = Pretrained.forward, {}
+
+    def remembered(self: Pretrained, x: torch.Tensor) -> torch.Tensor:
+        keys = [image.numpy().tobytes() for image in x]
+        if new := [row for row, key in enumerate(keys) if key not in known]:
+            known.update(zip([keys[row] for row in new], forward(self, x[new]), strict=True))
+        return torch.stack([known[key] for key in keys])
+
+    with mock.patch.object(Pretrained, "forward", remembered):
+        yield
 
 
 def trial(photos: dict[str, torch.Tensor], first: dict[str, str], second: str, seed: int) -> dict[str, Any]:
@@ -51,7 +70,7 @@ def trial(photos: dict[str, torch.Tensor], first: dict[str, str], second: str, s
         common = [
             "scenario=folder",
             "learner.features={name:'timm:resnet18.a1_in1k',side:128}",
-            "learner=cope_uncover",
+            f"learner={LEARNER}",
             f"seed={seed}",
             "trainer.enable_progress_bar=false",
         ]
@@ -98,4 +117,7 @@ if __name__ == "__main__":
                 [kind for kind in kinds if kind not in (old, new)], 2, False
             ).tolist()
             controls.append(trial(photos, {old: "a", beside: "a", other: "b"}, new, seed))
-    save("photo_revisions", {"revisions": summary(revisions), "controls": summary(controls)})
+    save(
+        "_".join(["photo_revisions", *sys.argv[1:]]),
+        {"revisions": summary(revisions), "controls": summary(controls)},
+    )

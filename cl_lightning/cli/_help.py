@@ -8,17 +8,19 @@ from cl_lightning.config.files import options_of
 _TEMPLATE = """\
 cl_lightning: classifiers that keep learning.
 
-usage:
+usage on your own table, texts or images:
+  python -m cl_lightning learn DATA FOLDER --label NAME    create a classifier, or update it with new data
+  python -m cl_lightning predict FOLDER DATA               label new data with it
+
+usage to run and compare methods:
   python -m cl_lightning                        train CoPE on the bundled digits, with no download
   python -m cl_lightning KEY=VALUE ...          train; for example learner=cope scenario=split_mnist seed=1
-  python -m cl_lightning scenario=folder scenario.path=DIR                      learn your own images
-  python -m cl_lightning scenario=table scenario.path=FILE scenario.label=NAME  learn your own table
-  python -m cl_lightning learn FILE FOLDER --label NAME                         keep an editable classifier
+  python -m cl_lightning scenario=folder scenario.path=DIR                      try a method on your images
+  python -m cl_lightning scenario=table scenario.path=FILE scenario.label=NAME  or on your table
   python -m cl_lightning -m KEY=A,B ...         sweep over every combination
   python -m cl_lightning KEY=VALUE --cfg job    show every key with its value, and stop
-  python -m cl_lightning COMMAND --help         explain one of the commands below
 
-commands:
+commands (COMMAND --help explains one):
 {commands}
 
 choices:

@@ -34,6 +34,20 @@ def data_rows(data: dict[str, Any]) -> list[tuple[str, str]]:
     return rows
 
 
+def proposal_notes(results: dict[str, Any]) -> list[str]:
+    """From the entry "proposed" of `results.json`."""
+    if not (proposed := results.get("proposed")):
+        return []
+    listed = [
+        f"{counted(pair['exemplars'], 'stored sample')} of {pair['old']!r} may belong to {pair['new']!r}"
+        for pair in proposed
+    ]
+    return [
+        f"Note: {some(listed)}. They keep their labels, because labels that merely overlap look much the "
+        "same. If the labels were revised, run this again with learner.revisions=apply, in a new folder."
+    ]
+
+
 def what_changed(changes: dict[str, Any]) -> str:
     """From the entry "changes" of `results.json`."""
     rows = []

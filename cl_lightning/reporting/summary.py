@@ -3,7 +3,7 @@
 import textwrap
 from typing import Any
 
-from cl_lightning.reporting.changes import data_rows, what_changed
+from cl_lightning.reporting.changes import data_rows, proposal_notes, what_changed
 from cl_lightning.reporting.text import aligned, byte_size, counted, percent, printable, some
 
 _FIGURES = {
@@ -33,7 +33,7 @@ def summarise(results: dict[str, Any]) -> str:
         title += " (the stream has not ended)"
     rows = [*(data_rows(results["data"]) if "data" in results else ()), *_rows(results)]
     changes = [what_changed(results["changes"])] if "changes" in results else []
-    notes = [textwrap.fill(note, 110) for note in _below_constant(results)]
+    notes = [textwrap.fill(note, 110) for note in (*proposal_notes(results), *_below_constant(results))]
     return "\n".join([printable(title), aligned(rows, indent="  "), *changes, *notes])
 
 

@@ -1,7 +1,7 @@
 """What `init_from` adds to a run: edited labels, the held-out samples handed on, and what changed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from cl_lightning.contract import Label
 from cl_lightning.data.intake import warn
 from cl_lightning.errors import UserError, check_number
 from cl_lightning.evaluation.held_out import HeldOut, read_held_out, write_held_out
-from cl_lightning.learners import Learner
+from cl_lightning.learners import Learner, LedgerLearner
 from cl_lightning.memory import ReplayMemory
 from cl_lightning.reporting import RunFolder
 from cl_lightning.runs._gate import why_failed, why_incomplete
@@ -85,9 +85,10 @@ def check_gate_has_data(config: Config, scenario: Scenario) -> None:
 
 
 def conclude(run: RunFolder, config: Config, learner: Learner, scenario: Scenario) -> dict[str, Any]:
-    """Keep the held-out samples for later runs. Returns the entries "data" and "changes" of the results."""
+    """Keep the held-out samples for later runs. Returns "data", "proposed" and "changes" of the results."""
     own = scenario if isinstance(scenario, OwnDataScenario) else None
-    results, inherited = {}, HeldOut.empty()
+    results: dict[str, Any] = {}
+    inherited = HeldOut.empty()
     if config["init_from"] and (
         RunFolder(config["init_from"]).checkpoint.exists() or config.get("max_drop") is not None
     ):
@@ -96,6 +97,7 @@ def conclude(run: RunFolder, config: Config, learner: Learner, scenario: Scenari
         warn(f"{config['init_from']} is gone, so this run cannot say what it changed.")
     if own is not None:
         results["data"] = {**own.data_summary, "features": config["learner"].get("features")}
+        results["proposed"] = _revisions(learner, learner.steps_seen - own.position.steps, "proposed")
     _hand_on(run, inherited if own is None else inherited.joined(HeldOut.of(own)), learner)
     return results
 
@@ -128,7 +130,7 @@ def _changes(
     A label is judged on the user's test data or, if they have none of it, on the inherited samples.
     """
     known = earlier.learner.classes
-    uncovered = _uncovered(event for event in learner.events if event["step"] > earlier.learner.steps_seen)
+    uncovered = _revisions(learner, earlier.learner.steps_seen, "applied")
     revisions = {(pair["old"], pair["new"]) for pair in uncovered}
     tests = (
         _on_test(scenario, earlier.learner, learner)
@@ -158,17 +160,25 @@ def _changes(
     }, still_good
 
 
-def _uncovered(events: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Each old and new label of the "uncover" events, with any exemplars touched and, of those, dropped."""
-    pairs: dict[tuple[Label, Label], Counter[str]] = defaultdict(Counter)
-    for event in events:
-        if event["event"] == "uncover":
+def _revisions(learner: Learner, since: int, status: str) -> list[dict[str, Any]]:
+    """The old and new labels of the revisions after a step, with any exemplars touched and dropped."""
+    # Of a revision that has a number, only the latest estimate counts.
+    latest = {
+        event.get("revision", -place): event
+        for place, event in enumerate(learner.events, 1)
+        if event["step"] > since and (event["event"] == "uncover" or "revision" in event)
+    }
+    pairs: dict[tuple[Any, Any], Counter[str]] = defaultdict(Counter)
+    for event in latest.values():
+        if event.get("status", "applied") == status:
             old, new = event.get("old_label", event.get("label")), event.get("new_label", event.get("by"))
             pairs[old, new] += Counter({key: event.get(key, 0) for key in ("exemplars", "dropped")})
     return [{"old": old, "new": new, "exemplars": None, **counts} for (old, new), counts in pairs.items()]
 
 
 def _stored_labels(learner: Learner) -> set[Label | None]:
+    if isinstance(learner, LedgerLearner):
+        return learner.stored_labels()
     memories = (module for module in learner.modules() if isinstance(module, ReplayMemory))
     return {learner.label_of(index) for each in memories for index in each.classes_in(each.slots()).tolist()}
 

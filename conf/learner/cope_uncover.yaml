@@ -31,7 +31,7 @@ _tuned_:
     <<: *drift
     features: {name: whitened_patches, filters: 128, kernel_size: 5, grid: 3}
     max_blur: 0.35
-  # Your own data. Chosen on other tables and photos than those of benchmarks/small_data.py.
+  # Your own data.
   table: &own
     lr: 0.05
     temperature: 0.7

@@ -2,9 +2,13 @@
 _target_: cl_lightning.learners.LedgerLearner
 features: auto
 revisions: ${tuned:auto}
+correct_resent: ${tuned:false}
 memory_size: null
 
 _tuned_:
   # These scenarios revise labels by design, and nobody is there to accept a proposal.
   drift:
     revisions: apply
+  table: &own
+    correct_resent: true
+  folder: *own

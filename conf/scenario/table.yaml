@@ -1,7 +1,7 @@
 defaults:
   - shared/own@_here_
   - _self_
-  - override /learner@_global_.learner: cope_uncover
+  - override /learner@_global_.learner: ledger
 
 _target_: cl_lightning.scenarios.TableScenario
 _family_: table

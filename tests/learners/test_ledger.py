@@ -3,8 +3,11 @@ import pandas as pd
 import pytest
 import torch
 
+from cl_lightning import UserError
 from cl_lightning.evaluation import Evaluator
 from cl_lightning.learners import LedgerLearner
+from cl_lightning.ledger import Ledger
+from cl_lightning.runtime import Checkpointer
 from cl_lightning.scenarios import Scenario, TableScenario
 from cl_lightning.testing import assert_same_state, check_learner
 from support import ROOT, fit
@@ -55,6 +58,53 @@ def test_predictions_on_the_way_change_no_bit_of_the_result():
     test = task({0: "pet", 1: "dog"}, 5)
     watched = trained(split_stream(test=test), Evaluator(every=1))
     assert_same_state(watched.scores(CENTRES), trained(split_stream(test=test)).scores(CENTRES))
+
+
+@pytest.fixture
+def blocks(monkeypatch):
+    """Blocks of a quarter of the store, from 100 samples on."""
+    monkeypatch.setattr("cl_lightning.learners.ledger._block._LARGE_STORE", 100)
+    monkeypatch.setattr("cl_lightning.learners.ledger._block._BLOCKS_IN_A_STORE", 4)
+
+
+def test_a_large_store_learns_in_blocks_and_still_follows_a_split(blocks, monkeypatch):
+    sizes, learn = [], Ledger.learn
+    monkeypatch.setattr(Ledger, "learn", lambda self, rows, y: sizes.append(len(y)) or learn(self, rows, y))
+    assert trained(split_stream(), revisions="apply").predict(CENTRES[:3]) == ["pet", "dog", "car"]
+    assert sizes == [10] * 10 + [30, 40, 50, 60, 70] + [10, 30]  # the last two end the tasks
+
+
+def test_blocks_depend_neither_on_evaluations_nor_on_resuming(blocks, tmp_path):
+    test = task({0: "pet", 1: "dog"}, 5)
+    stopped, resumed = LedgerLearner(), LedgerLearner()
+    fit(stopped, split_stream(test=test), Checkpointer(tmp_path), max_steps=20)
+    assert stopped._waiting_count == 30
+    fit(resumed, split_stream(test=test), ckpt_path=tmp_path / "last.ckpt")
+    whole = trained(split_stream(test=test)).state_dict()
+    assert_same_state(resumed.state_dict(), whole)
+    assert_same_state(trained(split_stream(test=test), Evaluator(every=1)).state_dict(), whole)
+
+
+def test_a_removed_label_leaves_the_waiting_samples(blocks):
+    learner = fit(LedgerLearner(), split_stream(), max_steps=20)
+    learner.remove_label("car")
+    fit(learner, Scenario.from_tasks([task({0: "pet"}, 5, seed=2)]))
+    assert learner.stored_labels() == {"pet"}
+
+
+@pytest.mark.parametrize(("rounded", "stored", "corrected"), [(False, 20, [3]), (True, 28, [])])
+def test_a_resent_sample_corrects_the_stored_one_unless_it_could_recur_by_chance(rounded, stored, corrected):
+    first = [((100 * x).round() if rounded else x, label) for x, label in task({0: "pet", 2: "car"}, 10)]
+    again = [(x, "dog") for x, _ in first[:3]] + first[-5:]
+    learner = trained(Scenario.from_tasks([first, again]), correct_resent=True, revisions="off")
+    assert (len(learner._ledger), [event["exemplars"] for event in learner.events]) == (stored, corrected)
+    assert len(learner._ledger.ids_of(learner.classes.index("dog"))) == 3
+
+
+def test_a_stream_that_is_too_long_is_refused_before_training(monkeypatch):
+    monkeypatch.setattr("cl_lightning.learners.ledger._learner.MAX_ROWS", 100)
+    with pytest.raises(UserError, match=r"this stream has 390\. Set learner\.memory_size"):
+        trained(split_stream())
 
 
 def test_further_epochs_store_nothing():

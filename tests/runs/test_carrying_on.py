@@ -1,5 +1,6 @@
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from cl_lightning.evaluation import held_out
 from cl_lightning.learners import Learner
 from cl_lightning.networks.features import frozen
 from cl_lightning.reporting import RunFolder
+from cl_lightning.runs._carry_on import _revisions
 from cl_lightning.runtime.checkpoints import read_checkpoint
 from cl_lightning.testing import assert_same_state
 from own_files import QUICK, predicted, share, train, write_clusters, write_digits
@@ -22,6 +24,7 @@ from own_files import QUICK, predicted, share, train, write_clusters, write_digi
 pytestmark = pytest.mark.usefixtures("no_plots")
 
 BRIEF = "learner.min_batches=40"
+NETWORK = ["learner=cope_uncover", BRIEF]
 
 
 def table(cli, name, labels, *settings, **options):
@@ -34,12 +37,12 @@ def files_of(run):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("learner", [None, "ensgendel_plus"])
+@pytest.mark.parametrize("learner", [None, "cope_uncover", "ensgendel_plus"])
 def test_a_revision_of_100_fresh_rows_is_followed_and_shown_apart(cli, learner):
     first = table(
         cli, "mon", {"a": "A", "b": "A", "c": "B"}, *([f"learner={learner}"] if learner else []), count=100
     )
-    assert first["learner"] == (learner or "cope_uncover")
+    assert first["learner"] == (learner or "ledger")
     before = files_of("mon")
     Path("mon.csv").unlink()
     changes = table(cli, "wed", {"b": "B"}, "init_from=mon", "max_drop=0.02", count=100, seed=1)["changes"]
@@ -68,15 +71,39 @@ def test_a_revision_of_100_fresh_images_is_followed(cli, learner):
     assert share(predicted(cli, "second", "new/7"), "B") >= 0.75
 
 
-def test_a_few_rows_sent_again_correct_their_exemplars(cli):
-    table(cli, "mon", {"a": "A", "b": "A", "c": "B"}, BRIEF, count=6)
+@pytest.mark.parametrize("learner", [[], NETWORK])
+def test_a_few_rows_sent_again_correct_their_exemplars(cli, learner):
+    table(cli, "mon", {"a": "A", "b": "A", "c": "B"}, *learner, count=6)
     changes = table(cli, "wed", {"b": "B"}, "init_from=mon", "scenario.holdout=0", count=6)["changes"]
     assert changes["uncovered"] == [{"old": "A", "new": "B", "exemplars": 6 - changes["set_aside"]}]
     assert share(predicted(cli, "wed", "wed.csv"), "B") == 1
 
 
-def test_the_default_learner_works_without_exemplars(cli):
-    assert table(cli, "mon", {"a": "A", "b": "B"}, "learner.memory_size=0")["accuracy"] == 1
+def test_a_revision_that_is_only_proposed_is_shown_with_its_remedy(cli):
+    table(cli, "mon", {"a": "A", "b": "B"}, count=100)
+    write_clusters("tue.csv", {"a": "C"}, count=100, seed=1)  # which would leave nothing of A
+    tuesday = ["init_from=mon", "scenario.path=tue.csv"]
+    asked = " ".join(cli(*tuesday, *QUICK, "output_dir=asked").out.split())
+    assert "stored samples of 'A' may belong to 'C'" in asked and "with learner.revisions=apply" in asked
+    told = train(cli, "told", *tuesday, "learner.revisions=apply")
+    assert ([pair["new"] for pair in told["changes"]["uncovered"]], told["proposed"]) == (["C"], [])
+    assert share(predicted(cli, "told", "tue.csv"), "C") == 1
+
+
+def test_a_revision_that_is_withdrawn_again_is_not_reported():
+    events = [
+        {"event": "uncover", "step": 3, "revision": 1, "status": "applied", "exemplars": 9},
+        {"event": "revision_refined", "step": 4, "revision": 1, "status": "withdrawn", "exemplars": 0},
+        {"event": "uncover", "step": 5, "revision": 2, "status": "applied", "exemplars": 5},
+        {"event": "revision_refined", "step": 6, "revision": 2, "status": "applied", "exemplars": 7},
+    ]
+    learner = SimpleNamespace(events=[{**event, "old_label": "A", "new_label": "B"} for event in events])
+    assert _revisions(learner, 0, "applied") == [{"old": "A", "new": "B", "exemplars": 7}]
+
+
+def test_cope_uncover_works_without_exemplars(cli):
+    settings = "learner=cope_uncover", "learner.memory_size=0"
+    assert table(cli, "mon", {"a": "A", "b": "B"}, *settings)["accuracy"] == 1
 
 
 def test_a_regression_fails_with_max_drop_and_keeps_its_run(cli):
@@ -91,7 +118,7 @@ def test_a_regression_fails_with_max_drop_and_keeps_its_run(cli):
 
 
 def test_labels_are_renamed_and_removed_with_or_without_data(cli):
-    table(cli, "mon", {"a": "1.10", "b": "猫", "c": "x,y", "d": "gone"}, BRIEF)
+    table(cli, "mon", {"a": "1.10", "b": "猫", "c": "x,y", "d": "gone"}, *NETWORK)
     done = cli("init_from=mon", 'rename={1.10:猫, 猫:1.10, "x,y":${z}}', "remove=[gone]", "output_dir=edited")
     assert done.code == 0, done.err
     learner = Learner.load_from_checkpoint("edited/last.ckpt")
@@ -127,8 +154,9 @@ def test_mistakes_are_refused_before_training(cli):
         assert (failed.code, message in failed.err, Path("new").exists()) == (1, True, False), failed.err
 
 
-def test_a_run_that_carries_on_resumes_exactly_from_anywhere(cli, monkeypatch):
-    table(cli, "mon", {"a": "A", "b": "B"}, BRIEF)
+@pytest.mark.parametrize("learner", [[], NETWORK])
+def test_a_run_that_carries_on_resumes_exactly_from_anywhere(cli, monkeypatch, learner):
+    table(cli, "mon", {"a": "A", "b": "B"}, *learner)
     whole = table(cli, "tue", {"c": "C", "d": "D"}, "init_from=mon", "rename={A:E}")
     train(cli, "cut", "init_from=mon", "scenario.path=tue.csv", "rename={A:E}", "trainer.max_steps=3")
     monkeypatch.chdir("cut")

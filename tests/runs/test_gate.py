@@ -12,7 +12,7 @@ from own_files import QUICK, train, write_clusters
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 
-MONDAY = ["scenario=table", "scenario.path=mon.csv", "learner.min_batches=40"]
+MONDAY = ["scenario=table", "scenario.path=mon.csv"]
 TUESDAY = ["init_from=mon", "scenario.path=tue.csv", "max_drop=0.02", *QUICK]
 
 

@@ -15,14 +15,12 @@ from support import fit
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 
-BRIEF = "learner.min_batches=40"
-
 
 @pytest.fixture
 def monday(cli):
     write_clusters("mon.csv", {"a": "0", "b": "1"})
     write_clusters("tue.csv", {"c": "2"})
-    return train(cli, "mon", "scenario=table", "scenario.path=mon.csv", BRIEF)
+    return train(cli, "mon", "scenario=table", "scenario.path=mon.csv")
 
 
 def test_init_from_a_checkpoint_is_init_from_its_run(cli, monday):
@@ -46,7 +44,7 @@ def test_predict_reads_a_table_as_the_run_was_told_to(cli):
     rows = [f"{450 + number}\tлёгкий\n4.{600 + number}\tтяжёлый\n" for number in range(30)]  # noqa: RUF001
     Path("parcels.tsv").write_text("grams\tlabel\n" + "".join(rows), encoding="cp1251")
     told = "scenario.decimal=comma", "scenario.encoding=cp1251"
-    train(cli, "run", "scenario=table", "scenario.path=parcels.tsv", *told, BRIEF)
+    train(cli, "run", "scenario=table", "scenario.path=parcels.tsv", *told)
     assert [row["label"] for row in predicted(cli, "run", "parcels.tsv")] == ["лёгкий", "тяжёлый"] * 30
 
 
@@ -55,7 +53,7 @@ def test_the_columns_of_a_data_frame_are_found_by_name(cli):
     frame = pd.read_csv("rows.csv").assign(colour=["red", None] * 50)
     frame.loc[3, "z"] = np.nan
     frame.to_csv("rows.csv", index=False)
-    train(cli, "run", "scenario=table", "scenario.path=rows.csv", BRIEF)
+    train(cli, "run", "scenario=table", "scenario.path=rows.csv")
     learner = Learner.load_from_checkpoint("run/last.ckpt")
     printed = [float(row["score"]) for row in predicted(cli, "run", "rows.csv")]
     turned = frame[frame.columns[::-1]]

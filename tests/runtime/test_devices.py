@@ -175,6 +175,7 @@ def test_the_default_trainer_takes_cuda_and_leaves_mps_to_trainer_gpu(device, tr
     done = cli(
         "scenario=table",
         "scenario.path=t.csv",
+        "learner=cope_uncover",
         "learner.min_batches=6",
         f"trainer={trainer}",
         "output_dir=run",

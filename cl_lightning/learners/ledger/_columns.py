@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +12,8 @@ from cl_lightning.contract import InputSpec
 from cl_lightning.ledger import Rows
 from cl_lightning.networks.encoding import FrozenEncoder
 from cl_lightning.networks.features import FeatureSpec
+
+_TEXT_STEPS = 128
 
 
 class Columns(NamedTuple):
@@ -26,12 +27,17 @@ class Columns(NamedTuple):
 class EncodedColumns(FrozenEncoder):
     """Any input, through a fixed feature map."""
 
-    def columns(self, x: Tensor) -> Columns:
-        features = self(x)
-        return Columns(vectors=features) if Rows.is_wide(self.features.size) else Columns(numbers=features)
+    @property
+    def widths(self) -> list[int]:
+        """Of the blocks that `Columns.vectors` holds side by side."""
+        return [self.features.size] if Rows.is_wide(self.features.size) else []
 
-    def rows(self, x: Tensor) -> Rows:
-        return Rows.of_array(_on_host(self(x)))
+    def columns(self, x: Tensor) -> Columns:
+        return Columns(vectors=self(x)) if self.widths else Columns(numbers=self(x))
+
+    def content(self, x: Tensor) -> Tensor:
+        """What is equal in a sample and its copy. A backbone's rounding depends on the batch."""
+        return x.reshape(len(x), -1)
 
 
 class TableColumns(nn.Module):
@@ -42,13 +48,14 @@ class TableColumns(nn.Module):
     _codes: Tensor
     _dates: Tensor
     _periods: Tensor
+    _is_text: Tensor
 
     def __init__(self, columns: Sequence[Mapping[str, Any]]) -> None:
         super().__init__()
         starts = accumulate((column.get("width", 1) for column in columns), initial=0)
         # By name, so that the order of the columns in the first file changes nothing.
         placed = sorted(zip(starts, columns, strict=False), key=lambda pair: pair[1]["name"].casefold())
-        self._widths = [column["width"] for _, column in placed if "width" in column]
+        self.widths = [column["width"] for _, column in placed if "width" in column]
         cycles = [(start, period) for start, column in placed for period in column.get("periods", ())]
         for name, places in {
             "_vectors": [
@@ -60,6 +67,8 @@ class TableColumns(nn.Module):
         }.items():
             self.register_buffer(name, torch.tensor(places, dtype=torch.long), persistent=False)
         self.register_buffer("_periods", torch.tensor([float(p) for _, p in cycles]), persistent=False)
+        is_text = ["encoder" in column for column in columns for _ in range(column.get("width", 1))]
+        self.register_buffer("_is_text", torch.tensor(is_text), persistent=False)
 
     def observe(self, x: Tensor, first: bool) -> None:
         """Nothing is fitted here: the ledger derives the scaling from its rows."""
@@ -76,10 +85,9 @@ class TableColumns(nn.Module):
             numbers = torch.cat([numbers, angles.sin(), angles.cos()], dim=1)
         return Columns(vectors, numbers, codes)
 
-    def rows(self, x: Tensor) -> Rows:
-        vectors, numbers, codes = (None if part is None else _on_host(part) for part in self.columns(x))
-        blocks = [] if vectors is None else np.split(vectors, np.cumsum(self._widths)[:-1], axis=1)
-        return Rows(blocks, numbers, codes)
+    def content(self, x: Tensor) -> Tensor:
+        """What is equal in a row and its copy. A text model's rounding depends on the batch."""
+        return torch.where(self._is_text, (x * _TEXT_STEPS).round() / _TEXT_STEPS, x)
 
 
 def build_columns(spec: FeatureSpec, inputs: InputSpec) -> EncodedColumns | TableColumns:
@@ -89,7 +97,3 @@ def build_columns(spec: FeatureSpec, inputs: InputSpec) -> EncodedColumns | Tabl
         patches = {"name": "whitened_patches", "filters": 128, "kernel_size": 5, "grid": 3}
         return EncodedColumns("edges" if inputs.shape[0] == 1 else patches, inputs)
     return EncodedColumns("identity" if spec in ("auto", None) else spec, inputs)
-
-
-def _on_host(values: Tensor) -> np.ndarray:
-    return values.to("cpu", torch.promote_types(values.dtype, torch.float32)).numpy()

@@ -1,19 +1,22 @@
-"""The ledger on a stream: each batch is one update."""
+"""The ledger on a stream: each batch is one update, until the store is large."""
 
 import json
+from collections import Counter
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cl_lightning.contract import InputSpec
-from cl_lightning.errors import UserError, check_choice, check_count
+from cl_lightning.contract import InputSpec, Label
+from cl_lightning.errors import UserError, check_choice, check_count, check_flag
 from cl_lightning.learners.base import Learner
+from cl_lightning.learners.ledger._block import Samples, block_size, find_resent, joined, rows_of, samples_of
 from cl_lightning.learners.ledger._columns import build_columns
-from cl_lightning.ledger import Ledger
+from cl_lightning.ledger import MAX_ROWS, Ledger
 from cl_lightning.ledger.scorer import Scorer
 from cl_lightning.networks.features import FeatureSpec
+from cl_lightning.runtime.capacity import Need
 
 
 class LedgerLearner(Learner):
@@ -22,6 +25,9 @@ class LedgerLearner(Learner):
     It needs no gradients and no task boundaries. The samples are stored and solved for on the CPU. The
     feature map and the predictions run on the learner's device. To edit samples by id, use `Classifier`.
 
+    From 65,536 stored samples on, it learns in blocks of a 128th of the store, so that a sample costs the
+    same however many there are. Predictions then lag by up to a block, except at the end of a task.
+
     Args:
         features: The fixed features that are stored; see `build_features`. "auto" is edges for grey images,
             whitened patches for colour images, a pretrained backbone for a folder of photos, and otherwise
@@ -29,6 +35,9 @@ class LedgerLearner(Learner):
         revisions: What happens to stored samples that lie where later ones carry another label. "apply"
             relabels them and logs an "uncover" event, and "propose" only logs "revision_proposed". "auto"
             applies on decisive evidence and otherwise proposes, and "off" does not look.
+        correct_resent: Whether a sample that a later task or run sends again gives its label to the stored
+            one, and is not stored twice. A table's row needs four fractional values for that, or a text,
+            since others may recur by chance.
         memory_size: The most samples to store, shared evenly among the labels. None keeps all, and refuses a
             stream of more than 2,000,000.
     """
@@ -40,13 +49,17 @@ class LedgerLearner(Learner):
         *,
         features: FeatureSpec = "auto",
         revisions: str = "auto",
+        correct_resent: bool = False,
         memory_size: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.revisions = check_choice("revisions", "off" if revisions is False else revisions, Ledger.MODES)
+        self.correct_resent = check_flag("correct_resent", correct_resent)
         self.memory_size = None if memory_size is None else check_count("memory_size", memory_size)
         self._ledger = Ledger(self.revisions, self.memory_size, stream=True)
+        self._waiting: list[Samples] = []
+        self._waiting_count = self._update_before_task = 0
         # Modules in tuples are not registered, and stay out of the checkpoint.
         self._feature_spec = (features,)
         self._scorer: tuple[Scorer] | None = None
@@ -58,25 +71,32 @@ class LedgerLearner(Learner):
         self._ledger.seed = self.seed
 
     def remove_class(self, index: int) -> None:
+        self._store_waiting()
         if ids := self._ledger.ids_of(index):
             self._ledger.forget(ids)
         self._solve_afresh()
 
     def learn(self, x: Tensor, y: Tensor) -> None:
-        self._scorer = self._final_weights = None
+        assert self.inputs is not None
+        if self.stream_position.task_started and self.correct_resent:
+            self._store_waiting()
+            self._update_before_task = int(self._ledger.record.updates.max(initial=0))
         if self.first_pass:
             self.encoder.observe(x, first=self.steps_seen == 1)
-            rows = self.encoder.rows(x)
-            if "columns" not in (self.inputs.schema if self.inputs else {}) and any(
-                np.isnan(part).any() for part in (*rows.vectors, rows.numbers)
+            columns = self.encoder.columns(x)
+            if "columns" not in self.inputs.schema and any(
+                part.isnan().any() for part in columns if part is not None
             ):
                 raise UserError(
                     f"The samples of step {self.steps_seen} give features that are NaN. "
                     "Remove or fill such values in the inputs."
                 )
-            update = self._ledger.learn(rows, y.tolist())
-            for number in update.revisions:
-                self._record_revision(number, update.number)
+            self._waiting.append(samples_of(columns, self.encoder.content(x), y, self.inputs.is_image))
+            self._waiting_count += len(y)
+        self._scorer = self._final_weights = None
+        is_full = self._waiting_count >= block_size(len(self._ledger))
+        if is_full or self.stream_position.task_ended or self.last_batch:
+            self._store_waiting()
         if self.last_batch:
             self._solve_afresh()
 
@@ -87,15 +107,56 @@ class LedgerLearner(Learner):
             self._scorer = (self._build_scorer(),)
         return self._scorer[0](*self.encoder.columns(x))
 
+    def stored_labels(self) -> set[Label | None]:
+        """The labels that some stored sample has."""
+        record = self._ledger.record
+        return set(map(self.label_of, set(record.labels[record.live])))
+
+    def _memory_needs(self, batch: int, stream: int) -> list[Need]:
+        if self.memory_size is None and stream > MAX_ROWS:
+            raise UserError(
+                f"The ledger stores at most {MAX_ROWS:,} samples, and this stream has {stream:,}. Set "
+                "learner.memory_size to keep a balanced sample of them, or choose another learner."
+            )
+        count = stream if self.memory_size is None else min(stream, self.memory_size)
+        size = 2 * 4 * count * sum(self.encoder.widths)  # a checkpoint copies them
+        stored = Need(size, f"{count:,} stored samples", "Set learner.memory_size to keep fewer")
+        return [*super()._memory_needs(batch, stream), stored]
+
     def _build_preprocessing(self, inputs: InputSpec) -> InputSpec:
         return inputs  # the encoder has its own
 
-    def _record_revision(self, number: int, update: int) -> None:
+    def _store_waiting(self) -> None:
+        samples, self._waiting, self._waiting_count = joined(self._waiting), [], 0
+        if samples and self.correct_resent and self._update_before_task:
+            samples = self._without_resent(samples)
+        if len(samples.get("labels", ())):
+            update = self._ledger.learn(rows_of(samples, self.encoder.widths), samples["labels"].tolist())
+            for number in update.revisions:
+                self._record_revision(number)
+
+    def _without_resent(self, samples: Samples) -> Samples:
+        """The samples that are new. The others give their labels to the stored ones."""
+        record = self._ledger.record
+        slots = find_resent(samples, record, self._update_before_task)
+        sent = dict(zip(slots[slots >= 0].tolist(), samples["labels"][slots >= 0].tolist(), strict=True))
+        if corrected := {slot: label for slot, label in sent.items() if label != record.labels[slot]}:
+            self._ledger.relabel(record.ids[list(corrected)].tolist(), list(corrected.values()))
+        for (old, new), count in Counter((record.labels[at], new) for at, new in corrected.items()).items():
+            self.record(
+                "uncover", old_label=self.label_of(old), new_label=self.label_of(new), exemplars=count
+            )
+        return {name: values[slots < 0] for name, values in samples.items()}
+
+    def _record_revision(self, number: int) -> None:
+        """A revision is logged as proposed and as applied at most once each, and otherwise as refined."""
         revision = self._ledger.found_revisions()[number - 1]
         event = {"applied": "uncover", "proposed": "revision_proposed"}.get(revision.status)
+        logged = {each["event"] for each in self.events if each.get("revision") == number}
         self.record(
-            event if event and revision.update == update else "revision_refined",
+            event if event and event not in logged else "revision_refined",
             revision=number,
+            status=revision.status,
             old_label=self.label_of(revision.old_label),
             new_label=self.label_of(revision.new_label),
             exemplars=len(revision.ids),
@@ -129,7 +190,15 @@ class LedgerLearner(Learner):
         # As bytes, which no change of device or precision converts: MPS has no float64.
         saved = {name: _packed(array) for name, array in arrays.items()}
         weights = None if self._final_weights is None else _packed(self._final_weights)
-        return {**super().get_extra_state(), "ledger": json.dumps(meta), "arrays": saved, "weights": weights}
+        waiting = {name: _packed(array) for name, array in joined(self._waiting).items()}
+        return {
+            **super().get_extra_state(),
+            "ledger": json.dumps(meta),
+            "arrays": saved,
+            "weights": weights,
+            "waiting": waiting,
+            "update_before_task": self._update_before_task,
+        }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         super().set_extra_state(state)
@@ -137,6 +206,9 @@ class LedgerLearner(Learner):
         self._ledger = Ledger.from_state(json.loads(state["ledger"]), arrays)
         self._ledger.revisions, self._ledger.memory_size = self.revisions, self.memory_size
         self._ledger.stream = True
+        waiting = {name: _unpacked(*packed) for name, packed in state.get("waiting", {}).items()}
+        self._waiting, self._waiting_count = ([waiting], len(waiting["labels"])) if waiting else ([], 0)
+        self._update_before_task = state.get("update_before_task", 0)
         self._scorer, self._final_weights = None, state["weights"] and _unpacked(*state["weights"])
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:
