@@ -81,7 +81,7 @@ def test_an_export_with_a_fixed_batch_or_other_scores_is_refused(batch, factor, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("learner", [[], ["learner=ledger"]], ids=["default", "ledger"])
+@pytest.mark.parametrize("learner", [["learner=cope_uncover"], []], ids=["network", "default"])
 def test_a_table_is_exported_with_its_scaling_and_its_categories(cli, learner):
     sizes = torch.randn(120, generator=torch.Generator().manual_seed(0)) * 50 + 1000
     kinds = ["red", "grün", ""] * 40
