@@ -1,10 +1,13 @@
 """What the ledger's updates cost, in CPU time on one thread. Encoding is left out.
 
-    python benchmarks/ledger_speed.py update | million
+    python benchmarks/ledger_speed.py update | edits | million
 
 "update" learns one sample and predicts one, with probabilities, on Banking77's vectors: at 10,000 rows, and
 at 100,000 noisy copies of them. The two take turns for 800 samples, so the mean includes the head's periodic
 fresh solve. Retraining is logistic regression on the 10,000 rows.
+
+"edits" relabels one of 2,000 rows of 64 numbers in a `Classifier`, and predicts one. A model that has had ten
+such edits takes turns with one that has had 2,000, for a hundred more.
 
 "million" learns a million synthetic rows of 384 features and ten labels, in deliveries of 50,000, and is
 ready to predict after each. The peak memory is the whole process's, and needs Linux.
@@ -55,6 +58,29 @@ def update() -> dict:
     }
 
 
+def edits() -> dict:
+    from cl_lightning import Classifier
+
+    random = np.random.default_rng(0)
+    y = random.integers(10, size=2000)
+    x = random.normal(size=(10, 64))[y] + random.normal(size=(len(y), 64))
+
+    def edit(model: Classifier, row: int) -> float:
+        start = time.process_time()
+        model.relabel([row], (y[row] + random.integers(1, 10)) % 10).predict(x[:1])
+        return time.process_time() - start
+
+    models = {count: Classifier().fit(x, y, ids=range(len(y))) for count in (10, 2000)}
+    for count, model in models.items():
+        for step in range(count):
+            edit(model, step % 100)
+    seconds = np.median([[edit(model, row) for model in models.values()] for row in range(100)], axis=0)
+    return {
+        "median_milliseconds": dict(zip(models, (1000 * seconds).round(1).tolist(), strict=True)),
+        "times_slower_after_2000_edits": round(seconds[1] / seconds[0], 2),
+    }
+
+
 def million() -> dict:
     random = np.random.default_rng(0)
     centres = 0.2 * random.standard_normal((10, 384), np.float32)
@@ -82,9 +108,9 @@ def million() -> dict:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] not in (["update"], ["million"]):
+    if sys.argv[1:] not in (["update"], ["edits"], ["million"]):
         sys.exit(__doc__)
-    figures = update() if sys.argv[1] == "update" else million()
+    figures = {"update": update, "edits": edits, "million": million}[sys.argv[1]]()
     from timing import save  # only now, since torch would count towards the peak memory
 
     save(f"ledger_{sys.argv[1]}", figures)

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -119,8 +120,9 @@ def read_ids(path: Path, id_column: str | None, is_stored: Callable[[str], bool]
     else:
         lines = [names[0 if id_column else -1]] if path.suffix.lower() == ".parquet" else _lines_of(path)
     ids = [id for line in lines if (id := line if is_stored(line) else _without_csv_marks(line))]
-    if ids[1:] and not is_stored(ids[0]) and ids[0].casefold() in {"ids", *map(str.casefold, names)}:
-        ids = ids[1:]
+    above = [id.casefold() for id in takewhile(lambda id: not is_stored(id), ids[:-1][:10])]
+    if header := next((id for id in above if id in {"ids", *map(str.casefold, names)}), None):
+        ids = ids[above.index(header) + 1 :]
     elif not any(map(is_stored, ids)):
         words = {column_key(word) for word in re.split('[,;|\t"\n]', "\n".join(lines[:10]))}
         if name := next((name for name in names if column_key(name) in words), None):

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from cl_lightning.data.intake import counted, listed, loosely, warn
+from cl_lightning.data.intake import composed, counted, listed, loosely, warn
 from cl_lightning.data.tables import load_table
 from cl_lightning.errors import UserError, suggestion
 from cl_lightning.estimator._columns import name_in
@@ -46,10 +46,16 @@ def decisions(table: pd.DataFrame, fitted: Fitted, where: str) -> tuple[list[Any
     ids = column("stored_id", fitted.reading.get("id"), "id")
     known = {_unquoted(label): label for label in fitted.snapshot.names}
     labels = [known.get(_unquoted(label), label) for label in column(fitted.reading.get("label"), "label")]
+    loose = {loosely(name): label for name, label in known.items()}
     if not any(name_in(name, names) for name in ("decision", "suggested")):
-        return ids, labels
+        if empty := [id for id, label in zip(ids, labels, strict=True) if not _unquoted(label)]:
+            raise UserError(f"{where} has no label for {listed(empty)}. Fill it in, or remove the row.")
+        for label in labels:
+            if isinstance(label, str) and _unquoted(label) not in known:
+                known[label] = loose.setdefault(loosely(label), composed(label.strip()))
+        return ids, [known.get(label, label) for label in labels]
     now = dict(zip(map(id_key, fitted.snapshot.ids), fitted.snapshot.labels, strict=True))
-    loose, chosen, edited = {loosely(name): label for name, label in known.items()}, [], []
+    chosen, edited = [], []
     for id, label, suggested, cell in zip(ids, labels, column("suggested"), column("decision"), strict=True):
         words = {"accept": known.get(_unquoted(suggested), suggested), "keep": label}
         if not (text := _unquoted(cell)):

@@ -139,7 +139,9 @@ def test_a_new_version_says_that_it_overrules_a_confirmed_label(cli):
     assert "1 replaced sample lost a label that you had set" in learn(cli, blobs(1, seed=1).assign(key=0)).out
 
 
-@pytest.mark.parametrize("content", [",key\n0,T1\n1,T2\n", "id,input,label\nT1,x,a\nT2,y,b\n", None])
+@pytest.mark.parametrize(
+    "content", [",key\n0,T1\n1,T2\n", "id,input,label\nT1,x,a\nT2,y,b\n", "To erase\n\nKey\nT1\nT2\n", None]
+)
 def test_ids_to_forget_come_from_any_table(cli, content):
     learn(cli, blobs(10).assign(key=[f"T{row}" for row in range(10)]), "--id", "key")
     file = Path("ids.csv" if content else "ids.xlsx")
@@ -151,6 +153,16 @@ def test_an_id_in_another_case_is_not_skipped_as_unknown(cli):
     learn(cli, blobs(10).assign(key=[f"T{row}" for row in range(10)]), "--id", "key")
     Path("ids.txt").write_text("T1\nt2\n")
     assert "'T2', in another case" in cli("edit", "model", "--forget", "ids.txt", "--skip-unknown").err
+
+
+def test_a_table_of_new_labels_is_read_as_it_was_typed(cli):
+    learn(cli, blobs(10).assign(key=range(10)), "--id", "key")
+    Path("new.csv").write_text("key,label\n0,B\n1,Caf\u00e9\n2,cafe\u0301 \n3,\n", encoding="utf-8")
+    assert "no label for '3'" in cli("edit", "model", "--relabel", "new.csv").err
+    Path("new.csv").write_text(Path("new.csv").read_text("utf-8").removesuffix("3,\n"), encoding="utf-8")
+    cli("edit", "model", "--relabel", "new.csv")
+    labels = Classifier.load("model").samples_.set_index("id").label
+    assert labels[["0", "1", "2"]].tolist() == ["b", "Caf\u00e9", "Caf\u00e9"]
 
 
 def write_pictures():
