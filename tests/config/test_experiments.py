@@ -93,3 +93,9 @@ def test_the_readmes_picture_shows_a_revision_that_is_followed(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     title = importlib.import_module("headline_picture").draw().axes[-1].get_title()
     assert 60 <= int(title.split()[3]) <= 75  # of the 70 refunds
+
+
+def test_the_tutorials_drift_table_is_what_the_recorded_results_give(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    page = (ROOT / "docs/tutorials/drift.md").read_text(encoding="utf-8")
+    assert importlib.import_module("drift_table").table() in page, "Run benchmarks/drift_table.py."
