@@ -1,14 +1,105 @@
-"""What earlier releases stored, brought into today's form. Each function takes plain data and returns it."""
+"""What earlier releases stored, brought into today's form as it is loaded. All here works on plain data."""
 
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 _UPDATE_1 = "number kind note added replaced relabelled removed stored new_labels revisions target undone"
+
+
+NEWER_SETTINGS = {
+    "scenario.symmetric_noise": 0.0,
+    "scenario.label_delay": 0,
+    "scenario.drop_last": False,
+    "evaluator.unknown": False,
+    "evaluator.sliding_window": 1000,
+    "evaluator.fading": 0.999,
+    "evaluator.flops": False,
+}
+"""What held in the runs of releases that had no such key."""
+
+# Run folders.
+
+
+def run_config(config: dict[str, Any]) -> dict[str, Any]:
+    """`rename` was a mapping."""
+    if isinstance(rename := config.get("rename"), Mapping):
+        return {**config, "rename": [list(pair) for pair in rename.items()]}
+    return config
+
+
+def run_results(results: dict[str, Any]) -> dict[str, Any]:
+    """The gate's "drop" left the test data out, and at first it looked for no labels that were wiped out."""
+    if (changes := results.get("changes")) is None or "set_aside" in changes:
+        return results
+    drop = changes["drop"]
+    if test := changes.get("test"):
+        drop = max(test["before"] - test["after"], -1 if drop is None else drop)
+    return {**results, "changes": {"lost_labels": [], **changes, "drop": drop}}
+
+
+# Checkpoints.
+
+
+def mir_state(state: Mapping[str, Any]) -> dict[str, Any]:
+    return {"task_start": [0, 0], **state}
+
+
+def ledger_learner_state(state: Mapping[str, Any]) -> dict[str, Any]:
+    """It stored each batch at once, and corrected no sample that was sent again."""
+    return {"waiting": {}, "update_before_task": 0, **state}
+
+
+def input_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    """A table's schema 1 had only categories, which keep their codes, and numbers without an offset."""
+    if "columns" not in schema or "table_format" in schema:
+        return schema
+    category, number = {"kind": "category"}, {"kind": "number", "offset": 0.0}
+    columns = [(category if "categories" in column else number) | column for column in schema["columns"]]
+    return {**schema, "columns": columns}
+
+
+def was_read_by_first_rules(schema: Mapping[str, Any], fingerprint: int) -> bool:
+    """Whether a run of release 0.1.0 is reading its own data again, and must get the same stream."""
+    return (
+        bool(schema) and "reading" not in schema and fingerprint == schema.get("held_out_from", fingerprint)
+    )
+
+
+def rename_history(callbacks: dict[str, Any], kind: str, key: str, claimed: Collection[str]) -> None:
+    """Put an Evaluator's history that no callback claims under `key`. All once had the same name, `kind`."""
+    for saved in sorted(callbacks.keys() - claimed):
+        if saved.partition("[")[0] == kind and key not in callbacks:
+            callbacks[key] = callbacks.pop(saved)
+
+
+def evaluator_state(
+    state: Mapping[str, Any], no_counts: Mapping[str, Any], no_figures: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Prequential figures were a list of counts, of which only the accuracy still means the same.
+
+    `no_counts` and `no_figures` are today's state and figures before any sample.
+    """
+    state = {**state, "settings": {"flops": False, "warm_up": 0, **state["settings"]}}
+    if not isinstance(counts := state["prequential"], list):
+        return state
+
+    def figures(tried: int, right: int, *_: int) -> dict[str, Any]:
+        return {**no_figures, "prequential_accuracy": right / tried if tried else None}
+
+    return state | {
+        "prequential": {**no_counts, "tried": counts[0], "right": counts[1], "only_accuracy": True},
+        "records": [
+            {**record, "prequential": figures(*record["prequential"])} for record in state["records"]
+        ],
+    }
+
+
+# Classifiers, and the ledger in them and in a checkpoint.
 
 
 def ledger_from_1(
@@ -115,6 +206,8 @@ def classifier_from_1(
         else id
         for id, serial, update in rows
     ]
+    if "backbone" in encoding:
+        encoding["backbone"] = {"own_processor": False, **encoding["backbone"]}
     if encoding["kind"] == "table":
         # It does not say which columns the user chose to ignore, or to read as numbers.
         chosen = {"id": {"declared": True}, "number": {"declared": True}}

@@ -11,7 +11,7 @@ import numpy as np
 
 from cl_lightning.data.encode import starts_of
 from cl_lightning.data.intake import listed, warn
-from cl_lightning.data.tables._kinds import Column, kind_of
+from cl_lightning.data.tables._kinds import Column
 
 _GAP = 10  # times as far from the centre as every ordinary value; a long tail has no such gap
 _LEAST_ORDINARY = 10  # values away from the centre, before anything is known of a column's spread
@@ -39,7 +39,7 @@ def with_limits(columns: Sequence[Column], blocks: Iterable[np.ndarray], source:
     numeric = {
         start: column
         for start, column in zip(starts_of(columns), columns, strict=False)
-        if kind_of(column) in ("number", "date", "empty")
+        if column["kind"] in ("number", "date", "empty")
     }
     outliers: dict[int, set[float]] = {start: set() for start in numeric}
     for block in blocks if numeric else ():
@@ -88,4 +88,4 @@ def _widen(column: Column, values: np.ndarray) -> list[float]:
 
 def _as_written(value: float, column: Column) -> str:
     value += column.get("offset", 0.0)
-    return str(np.datetime64(round(value), "D")) if kind_of(column) == "date" else f"{value:.7g}"
+    return str(np.datetime64(round(value), "D")) if column["kind"] == "date" else f"{value:.7g}"

@@ -21,7 +21,7 @@ from cl_lightning.data.intake import listed, loosely, warn
 from cl_lightning.data.tables import _cells
 from cl_lightning.data.tables._dates import PERIODS
 from cl_lightning.data.tables._file import Chunk, Problems, TableFile, column_key
-from cl_lightning.data.tables._kinds import Column, kind_of
+from cl_lightning.data.tables._kinds import Column
 from cl_lightning.data.tables._values import ColumnParser
 from cl_lightning.errors import UserError
 from cl_lightning.text import text_encoder
@@ -62,7 +62,7 @@ def as_used(columns: Sequence[Column]) -> Iterator[Column]:
     """The columns, with those that started empty under the kind that they have turned out to have."""
     filled = {column["name"] for column in columns if column.get("spare") and column["categories"]}
     for column in columns:
-        if kind_of(column) == "empty" and "offset" in column:
+        if column["kind"] == "empty" and "offset" in column:
             yield {**column, "kind": "number"}
         elif (column["name"] in filled) == bool(column.get("spare")):
             yield column
@@ -85,7 +85,7 @@ class RowEncoder:
         self._without_values = {
             number: column["name"]
             for number, column in enumerate(self._columns)
-            if kind_of(column) != "empty" and not column.get("spare")
+            if column["kind"] != "empty" and not column.get("spare")
         }
         self._vocabularies = {
             number: _Vocabulary(column, parser.table)
@@ -105,10 +105,10 @@ class RowEncoder:
             column, part = self._columns[number], x[:, self._starts[number] : self._starts[number + 1]]
             if number in self._vocabularies:
                 part[:, 0], bits = self._vocabularies[number].encode(values, problems, self._learn)
-            elif kind_of(column) == "text":
+            elif column["kind"] == "text":
                 part[:] = text_encoder(column["encoder"]).encode(values.tolist(), progress=self._learn)
                 bits = np.array([_hash(text.encode(errors="replace")) for text in values], np.uint64)
-            elif kind_of(column) == "vector":
+            elif column["kind"] == "vector":
                 part[:] = values
                 bits = np.array([_hash(vector.tobytes()) for vector in values], np.uint64)
             else:
@@ -139,7 +139,7 @@ class RowEncoder:
             vocabulary.report()
 
     def _numbers(self, column: Column, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        is_new = self._learn and "kind" in column and "offset" not in column
+        is_new = self._learn and "offset" not in column
         if is_new and len(present := values[~np.isnan(values)]):
             centre = float(np.median(present))
             distances = np.abs(present - centre)

@@ -26,13 +26,13 @@ from cl_lightning.data.tables._dates import only_dates_arrival
 from cl_lightning.data.tables._file import Chunk, Hints, TableFile, column_key
 from cl_lightning.data.tables._folders import open_table
 from cl_lightning.data.tables._formats import Frame, as_frame
-from cl_lightning.data.tables._kinds import Column, declared_kinds, infer_kinds, kind_of
+from cl_lightning.data.tables._kinds import Column, declared_kinds, infer_kinds
 from cl_lightning.data.tables._order import in_order_of_learning, to_times
 from cl_lightning.data.tables._values import ColumnParser, find_features
 from cl_lightning.errors import UserError
 
 MAX_TASKS = 1_000
-_FORMAT = 2  # of the schema; format 1 has no number, and only columns of numbers and of categories
+_FORMAT = 2  # of the schema
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ def as_encoded(x: Tensor, schema: Mapping[str, Any]) -> Tensor:
     limits = limits_of(columns)
     for start, column in zip(starts_of(columns), columns, strict=False):
         # Such an offset is so far beyond the spread that no value could be either.
-        if (offset := column.get("offset")) and kind_of(column) != "date":
+        if (offset := column.get("offset")) and column["kind"] != "date":
             x = x.clone() if x.is_floating_point() else x.double()
             values = x[:, start]
             x[:, start] = torch.where((values - offset).abs() < values.abs(), values - offset, values)
@@ -310,8 +310,8 @@ def _check_same_roles(
     table: TableFile, columns: Sequence[Column], taken: set[int], declared: Mapping[int, str]
 ) -> None:
     for place, column in zip(find_features(table, columns), columns, strict=True):
-        is_open = kind_of(column) == "empty" or column.get("spare")
-        kinds = ("number", "category") if is_open else (kind_of(column),)
+        is_open = column["kind"] == "empty" or column.get("spare")
+        kinds = ("number", "category") if is_open else (column["kind"],)
         if place in taken or declared.get(place, kinds[0]) not in kinds:
             raise UserError(
                 f"The learner was trained with {column['name']!r} as a feature, and its role and kind "

@@ -50,7 +50,7 @@ def choose_backbone(features: Any, images: Sequence[Any]) -> dict[str, Any]:
 
 def backbone_of(backbone: Mapping[str, Any]) -> FeatureMap:
     """The network, for floats `[N, 3, side, side]` from 0 to 1. One that has changed is refused."""
-    network, fingerprint = _load(backbone["features"], backbone["side"], backbone.get("own_processor", False))
+    network, fingerprint = _load(backbone["features"], backbone["side"], backbone["own_processor"])
     check_fingerprint(backbone["features"]["name"], fingerprint, backbone["fingerprint"])
     return network
 

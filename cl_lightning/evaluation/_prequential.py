@@ -82,19 +82,9 @@ class Prequential:
             "queues": [list(self._recent_right), list(self._recent_repeats), list(self._on_the_way)],
         }
 
-    def load_state(self, state: dict[str, Any] | list[int]) -> None:
-        if isinstance(state, list):  # as version 0.1 saved it
-            self.tried, self.right, self.only_accuracy = state[0], state[1], True
-            return
+    def load_state(self, state: dict[str, Any]) -> None:
         vars(self).update({name: state[name] for name in _COUNTS})
         self._labels, self._answers = map(Counter, state["tallies"])
         queues: tuple[deque[Any], ...] = self._recent_right, self._recent_repeats, self._on_the_way
         for queue, saved in zip(queues, state["queues"], strict=True):
             queue.extend(saved)
-
-
-def saved_figures(saved: dict[str, float | None] | list[int]) -> dict[str, float | None]:
-    """The figures in a saved evaluation. Version 0.1 kept counts, and its baseline went by batches."""
-    if isinstance(saved, dict):
-        return saved
-    return {**UNDEFINED, "prequential_accuracy": saved[1] / saved[0] if saved[0] else None}

@@ -12,9 +12,10 @@ from cl_lightning.contract import Batch
 from cl_lightning.errors import UserError, check_choice, check_count, check_flag, check_number
 from cl_lightning.evaluation._flops import FlopCount
 from cl_lightning.evaluation._marking import MAX_MATRIX_SIZE, Marking, Record
-from cl_lightning.evaluation._prequential import Prequential, saved_figures
+from cl_lightning.evaluation._prequential import UNDEFINED, Prequential
 from cl_lightning.evaluation._scoring import Answers, collect_answers
 from cl_lightning.learners import Learner
+from cl_lightning.migrations import evaluator_state, rename_history
 from cl_lightning.scenarios import Scenario
 
 _NOT_LOGGED = ("step", "samples", "task_end")
@@ -207,12 +208,8 @@ class Evaluator(Callback):
         return super().state_key + ("" if self.name == "test" else f"[{self.name}]")
 
     def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
-        """Take over a history that was saved under another name, as earlier releases had only one."""
-        saved = checkpoint["callbacks"]
         claimed = {callback.state_key for callback in trainer.callbacks}
-        for key in sorted(saved.keys() - claimed):
-            if key.partition("[")[0] == super().state_key and self.state_key not in saved:
-                saved[self.state_key] = saved.pop(key)
+        rename_history(checkpoint["callbacks"], super().state_key, self.state_key, claimed)
 
     def state_dict(self) -> dict[str, Any]:
         stopped_early = self._scheduled is not None
@@ -228,13 +225,11 @@ class Evaluator(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if not self._fitting:  # `trainer.test(ckpt_path=...)` leaves the history of the fit alone
             return
-        before = {"flops": False, "warm_up": 0, **state_dict["settings"]}
+        state_dict = evaluator_state(state_dict, self._prequential.state(), UNDEFINED)
+        before = state_dict["settings"]
         if changes := describe_changes({"evaluator": before}, {"evaluator": self._settings()}):
             raise UserError(f"Cannot resume with other settings: {changes}. Keep them as they were.")
-        records = state_dict["records"]
-        self._records = [
-            {**record, "prequential": saved_figures(record["prequential"])} for record in records
-        ]
+        self._records = list(state_dict["records"])
         self._final, self._task_start = state_dict["final"], state_dict["task_start"]
         self._prequential.load_state(state_dict["prequential"])
         if self._flop_count is not None:

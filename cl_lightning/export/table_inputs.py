@@ -7,7 +7,7 @@ import numpy as np
 
 from cl_lightning.data.encode import starts_of
 from cl_lightning.data.table import limits_of
-from cl_lightning.data.tables import has_contact, kind_of, without_zero_fraction
+from cl_lightning.data.tables import has_contact, without_zero_fraction
 
 _ML, _ML_OPSET = "ai.onnx.ml", 2
 _FEW_CATEGORIES = 20
@@ -113,7 +113,7 @@ def _describe(
     ]
     units = {column["name"]: column["unit"] for column in others if column.get("unit")}
     units = {name: "fraction" if unit == "%" else unit for name, unit in units.items()}
-    units |= {column["name"]: "days since 1970-01-01 UTC" for column in others if kind_of(column) == "date"}
+    units |= {column["name"]: "days since 1970-01-01 UTC" for column in others if column["kind"] == "date"}
     models = {column["name"]: column["encoder"]["name"] for column in others if "encoder" in column}
     about: dict[str, Any] = {
         "x_columns": names,

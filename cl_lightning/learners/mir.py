@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from cl_lightning.errors import check_count, check_flag
 from cl_lightning.learners._gradients import GradientLearner
 from cl_lightning.learners.replay import ReplayLearner
+from cl_lightning.migrations import mir_state
 
 
 class MIR(GradientLearner, ReplayLearner):
@@ -51,7 +52,7 @@ class MIR(GradientLearner, ReplayLearner):
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         super().set_extra_state(state)
-        self._task, self._offered_before_task = state.get("task_start", (0, 0))
+        self._task, self._offered_before_task = mir_state(state)["task_start"]
 
     def _draw(self, count: int) -> np.ndarray:
         if not self.earlier_tasks_only:

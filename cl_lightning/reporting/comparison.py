@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from cl_lightning._arguments import flatten
+from cl_lightning.migrations import NEWER_SETTINGS
 
 Results = dict[str, Any]
 """The contents of a run's `results.json`."""
@@ -20,16 +21,6 @@ HISTORY = "history"
 _STREAM_PREFIXES = ("scenario", "evaluator", "fingerprint", "stopped_at_step", "init_from")
 _IID_REFERENCES = ("iid_online", "iid_offline")
 _IN_ORDER = {"scenario.iid": False, "scenario.epochs": 1}
-_NEWER_KEYS = {
-    "scenario.symmetric_noise": 0.0,
-    "scenario.label_delay": 0,
-    "scenario.drop_last": False,
-    "evaluator.unknown": False,
-    "evaluator.sliding_window": 1000,
-    "evaluator.fading": 0.999,
-    "evaluator.flops": False,
-}
-"""What held in the runs of releases that had no such key."""
 
 _Marks = dict[Hashable, str]
 """Fingerprints: under a seed that of its stream, and under their names those that hold for all seeds."""
@@ -207,7 +198,7 @@ def _settings(run: Results) -> dict[str, Any]:
     settings = {key: value for key, value in flatten(run["settings"]).items() if not key.endswith("._name_")}
     settings.pop("trainer.max_steps", None)  # what counts is where the run stopped
     return {
-        **_NEWER_KEYS,
+        **NEWER_SETTINGS,
         **settings,
         "trainer.precision": run.get("precision"),  # as Lightning spells it: 32 is 32-true
         "learner": run["learner"],

@@ -56,7 +56,7 @@ def write_plots(folder: Path, results: dict[str, Any], history: list[dict[str, A
         draw_history(figure.subplots(), history, results["tracked_subclass"]).set_title(title)
     if len(matrix := results["task_matrix"]) > 1:
         with figure_file(folder / "task_matrix.png", (4.8, 4.4)) as figure:
-            draw_task_matrix(figure.subplots(), matrix, results.get("tasks_per_block", 1)).set_title(
+            draw_task_matrix(figure.subplots(), matrix, results["tasks_per_block"]).set_title(
                 f"{title}: accuracy (%)"
             )
     if results["confusion"]["counts"] is None:  # too large to draw

@@ -15,6 +15,7 @@ from typing import Any
 import yaml
 
 from cl_lightning.errors import DataWarning, UserError
+from cl_lightning.migrations import run_config, run_results
 from cl_lightning.reporting.text import csv_text
 from cl_lightning.runtime.files import locked, write_text
 
@@ -98,10 +99,10 @@ class RunFolder:
             )
 
     def read_config(self) -> dict[str, Any]:
-        return self._read(self.config_file, yaml.safe_load)
+        return run_config(self._read(self.config_file, yaml.safe_load))
 
     def read_results(self) -> dict[str, Any]:
-        return self._read(self.results_file, json.loads)
+        return run_results(self._read(self.results_file, json.loads))
 
     def read_history(self) -> list[dict[str, float | None]]:
         """The rows of `metrics.csv`, with flags as 0 or 1; none if there is no such file."""

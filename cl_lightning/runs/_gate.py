@@ -41,7 +41,4 @@ def why_incomplete(run: RunFolder) -> str | None:
 def _failure(config: Config, results: Mapping[str, Any]) -> str | None:
     if (changes := results.get("changes")) is None:
         return None
-    drop = changes["drop"]
-    if test := changes.get("test"):  # release 0.1.0 left the test data out of "drop"
-        drop = max(test["before"] - test["after"], -1 if drop is None else drop)
-    return gate_failure(drop, changes.get("lost_labels", ()), config.get("max_drop"))
+    return gate_failure(changes["drop"], changes["lost_labels"], config.get("max_drop"))

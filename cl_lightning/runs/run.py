@@ -128,8 +128,7 @@ class Run(os.PathLike[str]):
         """The lines that the command line prints at the end of a run."""
         if not only_edits_labels(config := self.config):
             return summarise(self.results)
-        pairs = config.get("rename") or []
-        renamed = list(pairs.items()) if isinstance(pairs, dict) else pairs
+        renamed = config.get("rename") or []
         return what_changed({"since": config["init_from"], "renamed": renamed, "removed": config["remove"]})
 
     @_undisturbed()

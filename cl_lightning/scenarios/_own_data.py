@@ -15,6 +15,7 @@ from cl_lightning.contract import Demand, InputSpec, Label
 from cl_lightning.data.intake import BadSamples, Intake, check_labels, listed, warn
 from cl_lightning.data.source import LazyInputs, Samples, Source
 from cl_lightning.errors import UserError, check_count, check_flag, check_number, settings_after
+from cl_lightning.migrations import was_read_by_first_rules
 from cl_lightning.scenarios._splitting import ClassOrder, ClassSplit
 from cl_lightning.scenarios.base import Scenario
 from cl_lightning.scenarios.task import TaskPlan
@@ -81,10 +82,7 @@ class OwnDataScenario(Scenario):
         return self.demand.inputs.schema if self.demand.inputs else {}
 
     def rereads_older_run(self, data: Intake) -> bool:
-        """Whether a run of release 0.1.0 is reading its own data again, and must get the same stream."""
-        earlier, fingerprint = self.earlier_schema, _fingerprint(data)
-        is_older = bool(earlier) and "reading" not in earlier
-        return is_older and fingerprint == earlier.get("held_out_from", fingerprint)
+        return was_read_by_first_rules(self.earlier_schema, _fingerprint(data))
 
     def open(self, demand: Demand) -> tuple[InputSpec, Sequence[Label] | None]:
         # Data are encoded for one learner. If they were read for another, or for none, they are read again.

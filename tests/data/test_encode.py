@@ -21,6 +21,7 @@ from cl_lightning.errors import DataWarning
 from cl_lightning.export import export_onnx
 from cl_lightning.export.table_inputs import _codes
 from cl_lightning.learners import SLDA
+from cl_lightning.migrations import input_schema
 from cl_lightning.scenarios import TableScenario
 from own_files import predicted, rows_of, scenario_of, train
 
@@ -128,7 +129,7 @@ def test_categories_match_in_any_case_and_older_codes_stay(tmp_path):
     later = pd.DataFrame({"x": ["red", "BLUE", "Red"]})
     assert read_frame(later, first.inputs.schema).flatten().tolist() == [0, 1, 0]
     assert [_codes(["Red", "blue"])[text] for text in later["x"]] == [0, 1, 0]
-    older = {"columns": [{"name": "x", "categories": ["Red", "blue", "red"]}]}
+    older = input_schema({"columns": [{"name": "x", "categories": ["Red", "blue", "red"]}]})
     assert read_frame(later, older).flatten().tolist() == [2, 1, 0]
     assert [_codes(["Red", "blue", "red"])[text] for text in later["x"]] == [2, 1, 0]
 

@@ -4,8 +4,6 @@ import ast
 from functools import cache
 from graphlib import TopologicalSorter
 
-import pytest
-
 from support import ROOT
 
 LAYERS = [
@@ -62,25 +60,17 @@ def test_imports_point_down():
     assert upward == []
 
 
-@pytest.mark.parametrize(
-    "package",
-    [
-        "config",
-        "estimator",
-        "evaluation",
-        "export",
-        "learners",
-        "memory",
-        "networks",
-        "reporting",
-        "runtime",
-        "scenarios",
-    ],
-)
-def test_no_other_package_imports_its_private_modules(package):
-    outside = [module for module in FILES if package_of(module) != package]
-    private = {module for module in FILES if package_of(module) == package and "._" in module}
-    assert [(module, other) for module in outside for other in imports_of(module) & private] == []
+def test_no_package_imports_the_private_modules_of_another():
+    private = {
+        module for module in FILES if "._" in module.removeprefix(f"cl_lightning.{package_of(module)}")
+    }
+    reaching = [
+        f"{module} imports {other}"
+        for module in FILES
+        for other in imports_of(module) & private
+        if package_of(other) != package_of(module)
+    ]
+    assert reaching == []
 
 
 def test_there_is_no_import_circle():

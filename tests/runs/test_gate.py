@@ -82,7 +82,8 @@ def test_samples_that_are_sent_again_under_another_label_are_no_drop_but_can_wip
         Run.train(*TUESDAY)
 
 
-def test_a_run_of_release_0_1_that_fell_on_its_test_data_alone_has_still_failed():
+def test_a_run_of_release_0_1_that_fell_on_its_test_data_alone_has_still_failed(tmp_path):
     changes = {"drop": 0.0, "test": {"samples": 10, "before": 1.0, "after": 0.9}}
+    (folder := RunFolder(tmp_path)).write_results({"changes": changes})
     with pytest.raises(UserError, match=r"falls by 10\.00 points"):
-        check_gate({"max_drop": 0.02, "init_from": "mon"}, {"changes": changes}, RunFolder("tue"))
+        check_gate({"max_drop": 0.02, "init_from": "mon"}, folder.read_results(), folder)

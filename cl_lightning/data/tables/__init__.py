@@ -8,6 +8,6 @@ from cl_lightning.data.tables._file import column_key
 from cl_lightning.data.tables._folders import holds_texts
 from cl_lightning.data.tables._formats import TABLE_SUFFIXES, as_frame
 from cl_lightning.data.tables._frames import Table, infer_columns, load_table, parse_columns
-from cl_lightning.data.tables._kinds import describe_columns, kind_of
+from cl_lightning.data.tables._kinds import describe_columns
 from cl_lightning.data.tables._text import detect_encoding
 from cl_lightning.data.tables._values import DECIMAL_MARKS

@@ -36,17 +36,12 @@ _PHRASES = {
 }
 
 
-def kind_of(column: Mapping[str, Any]) -> str:
-    """The schemas of format 1 name no kinds."""
-    return column.get("kind") or ("category" if "categories" in column else "number")
-
-
 def describe_columns(columns: Iterable[Mapping[str, Any]]) -> dict[str, list[str]]:
     """The names of the columns, under a phrase such as "numbers" that says how they are read."""
     names: dict[str, dict[str, None]] = {phrase: {} for phrase in _PHRASES.values()}
     for column in columns:
         unit = f" (in {column['unit']})" if column.get("unit") else ""
-        names[_PHRASES[kind_of(column)]][column["name"] + unit] = None
+        names[_PHRASES[column["kind"]]][column["name"] + unit] = None
     return {phrase: list(found) for phrase, found in names.items() if found}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from cl_lightning.data.intake import composed, counted, warn
 from cl_lightning.data.tables import _cells, _dates, _units
 from cl_lightning.data.tables._file import Chunk, Problems, TableFile
-from cl_lightning.data.tables._kinds import Column, kind_of
+from cl_lightning.data.tables._kinds import Column
 from cl_lightning.errors import UserError
 
 DECIMAL_MARKS = {"auto": None, "point": ".", "comma": ","}
@@ -55,7 +55,7 @@ class ColumnParser:
     def columns(self) -> list[Column]:
         """The columns, with the order of day and month that this file has."""
         order = {"order": self._order} if self._order else {}
-        return [column | order if kind_of(column) == "date" else column for column in self._columns]
+        return [column | order if column["kind"] == "date" else column for column in self._columns]
 
     def parse(self, chunk: Chunk, problems: Problems) -> list[np.ndarray]:
         """The values of each column. Rows with a bad cell are added to `problems`."""
@@ -73,7 +73,7 @@ class ColumnParser:
             )
 
     def _parse(self, column: Column, cells: Sequence[str], problems: Problems) -> np.ndarray:
-        kind = kind_of(column)
+        kind = column["kind"]
         if kind == "category":
             texts = {cell: _cells.to_category(cell) for cell in set(cells)}
             # A learner of format 1 may know 1.0 as a category of its own.
@@ -107,7 +107,7 @@ class ColumnParser:
             cell = cells[row].strip()[:60]
             if _cells.is_number(cells[row]):
                 problem = f"{name!r} is {cell!r}, and other numbers have a decimal {mark}", "Use one mark"
-            elif kind_of(column) == "empty":  # it may turn out to hold text
+            elif column["kind"] == "empty":  # it may turn out to hold text
                 continue
             else:
                 fix = "Mend it" + self.table.advice(", list the column in {categorical}")
@@ -144,7 +144,7 @@ class ColumnParser:
         return values
 
     def _places_of(self, *kinds: str) -> list[tuple[int, Column]]:
-        return [pair for pair in zip(self.places, self._columns, strict=True) if kind_of(pair[1]) in kinds]
+        return [pair for pair in zip(self.places, self._columns, strict=True) if pair[1]["kind"] in kinds]
 
     def _infer_decimal(self, earlier: Mapping[str, Any]) -> str | None:
         """It is never guessed from 1,234 alone. Then the mark named for an earlier such file counts."""

@@ -35,6 +35,7 @@ from cl_lightning.learners.base._losses import DIVERGENCE_ADVICE, RecentLosses
 from cl_lightning.learners.base._saved import check_resumable, recorded_arguments, writer_of
 from cl_lightning.learners.base._vocabulary import Vocabulary
 from cl_lightning.memory import ReplayMemory
+from cl_lightning.migrations import input_schema
 from cl_lightning.networks.growing import resize_buffers
 from cl_lightning.networks.preprocessing import Preprocessing, build_preprocessing
 from cl_lightning.runtime.adapter import StreamAdapter, log_metrics
@@ -698,7 +699,7 @@ class Learner(ManualModule):
     def _grow_to(self, state: Mapping[str, Any]) -> None:
         """Take on the structure of a saved learner, so that its tensors have somewhere to go."""
         if saved := state["inputs"]:
-            inputs = InputSpec(tuple(saved["shape"]), saved["dtype"], saved["schema"])
+            inputs = InputSpec(tuple(saved["shape"]), saved["dtype"], input_schema(saved["schema"]))
             if self.inputs is None:
                 self._build(inputs)
             self.inputs = inputs

@@ -15,6 +15,7 @@ from cl_lightning.learners.ledger._block import Samples, block_size, find_resent
 from cl_lightning.learners.ledger._columns import build_columns
 from cl_lightning.ledger import MAX_ROWS, Ledger
 from cl_lightning.ledger.scorer import Scorer
+from cl_lightning.migrations import ledger_learner_state
 from cl_lightning.networks.features import FeatureSpec
 from cl_lightning.runtime.capacity import Need
 
@@ -201,14 +202,14 @@ class LedgerLearner(Learner):
         }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        super().set_extra_state(state)
+        super().set_extra_state(state := ledger_learner_state(state))
         arrays = {name: _unpacked(*packed) for name, packed in state["arrays"].items()}
         self._ledger = Ledger.from_state(json.loads(state["ledger"]), arrays)
         self._ledger.revisions, self._ledger.memory_size = self.revisions, self.memory_size
         self._ledger.stream = True
-        waiting = {name: _unpacked(*packed) for name, packed in state.get("waiting", {}).items()}
+        waiting = {name: _unpacked(*packed) for name, packed in state["waiting"].items()}
         self._waiting, self._waiting_count = ([waiting], len(waiting["labels"])) if waiting else ([], 0)
-        self._update_before_task = state.get("update_before_task", 0)
+        self._update_before_task = state["update_before_task"]
         self._scorer, self._final_weights = None, state["weights"] and _unpacked(*state["weights"])
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:
