@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from cl_lightning import UserError, export
+from cl_lightning import UserError
 from cl_lightning.data import load_source
 from cl_lightning.export import export_onnx
 from cl_lightning.export.check import check_export
@@ -121,7 +121,7 @@ def test_categories_that_are_free_text_do_not_go_into_an_export(monkeypatch, val
     learner = SimpleNamespace(
         inputs=SimpleNamespace(schema={"columns": [column]}), classes=["a"], samples_seen=40
     )
-    monkeypatch.setattr(export, "_trace", Mock(side_effect=InterruptedError))
+    monkeypatch.setattr("cl_lightning.export.learner._trace", Mock(side_effect=InterruptedError))
     with pytest.raises(UserError, match="'notes' looks like") if refused else pytest.raises(InterruptedError):
         export_onnx(learner, "model.onnx")
     with pytest.raises(InterruptedError):
