@@ -85,7 +85,7 @@ def _plain_data_warnings() -> Iterator[None]:
             print(f"warning: {message}", file=sys.stderr)
 
     with warnings.catch_warnings():
-        warnings.filterwarnings("always", category=DataWarning, append=True)
+        warnings.simplefilter("always", DataWarning)  # a command's output, whatever PYTHONWARNINGS says
         warnings.showwarning = show
         yield
 

@@ -165,6 +165,12 @@ def test_a_table_of_new_labels_is_read_as_it_was_typed(cli):
     assert labels[["0", "1", "2"]].tolist() == ["b", "Caf\u00e9", "Caf\u00e9"]
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_command_warns_about_data_where_python_is_told_to_be_quiet(cli):
+    learn(cli, blobs(10))
+    assert "read as the known 'a', 'b'" in learn(cli, blobs(10, seed=1).replace({"a": "A", "b": "B"})).err
+
+
 def write_pictures():
     draw = np.random.default_rng(0)
     for channel, label in enumerate(("cat", "dog")):
