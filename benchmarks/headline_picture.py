@@ -35,11 +35,11 @@ def draw() -> Figure:
     figure = Figure(figsize=(11, 3.2), layout="constrained")
     first, second, third = figure.subplots(1, 3)
 
-    model = Classifier().fit(monday, ["billing"] * 140 + ["login"] * 70)
+    model = Classifier().fit(monday, ["billing"] * 140 + ["login"] * 70, ids=range(len(monday)))
     show(first, model, points, "Monday: refunds are filed under billing")
     show(second, model, points, f"Tuesday: {len(tuesday)} samples bring the label refund")
     second.scatter(*tuesday.T, s=45, marker="*", color=COLOURS["refund"], edgecolor="black", linewidth=0.4)
-    model.partial_fit(tuesday, ["refund"] * len(tuesday))
+    model.partial_fit(tuesday, ["refund"] * len(tuesday), ids=range(len(monday), len(points)))
     show(third, model, points, f"The model relabels {model.revisions_['samples'].sum()} stored samples")
     third.legend(loc="lower right", frameon=False)
     return figure

@@ -151,6 +151,7 @@ def test_an_image_model_of_the_first_release_keeps_its_vectors(tmp_path):
     recorded = {
         "features": {"name": name},
         "side": 16,
+        "own_processor": False,
         "fingerprint": fingerprint_of(features(probe).numpy()),
     }
     assert torch.allclose(backbone_of(recorded)(images), features(images), atol=1e-5)

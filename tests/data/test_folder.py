@@ -65,7 +65,7 @@ def test_every_kind_of_photo_shows_the_same_picture(tmp_path, name):
 
 
 def stream(scenario):
-    return [(x, list(labels)) for (x, labels), _ in scenario._batches()]
+    return [(x, list(labels)) for x, labels, *_ in scenario.train_dataloader()]
 
 
 def test_tasks_come_in_natural_order_whatever_the_number_of_workers(tmp_path):

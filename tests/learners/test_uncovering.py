@@ -70,15 +70,15 @@ def test_without_relabelling_the_exemplars_are_dropped():
     assert event["relabelled"] == 0 and event["dropped"] > 15
 
 
-@pytest.mark.parametrize("label_noise", [0, 0.1])
-def test_with_no_revision_it_is_cope_bit_for_bit(label_noise):
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_with_no_revision_it_is_cope_bit_for_bit(noise):
     tasks = [
         digits({3: 0, 4: 1}, slice(None)),
         digits({8: 1, 9: 0}, slice(None)),
         digits({5: 2}, slice(None)),
     ]
     plain, ours = (
-        fit(kind(**SMALL), Scenario.from_tasks(tasks, label_noise=label_noise))
+        fit(kind(**SMALL), Scenario.from_tasks(tasks, symmetric_noise=noise))
         for kind in (CoPE, CoPEUncover)
     )
     assert not ours.events
