@@ -78,8 +78,7 @@ def test_with_no_revision_it_is_cope_bit_for_bit(noise):
         digits({5: 2}, slice(None)),
     ]
     plain, ours = (
-        fit(kind(**SMALL), Scenario.from_tasks(tasks, symmetric_noise=noise))
-        for kind in (CoPE, CoPEUncover)
+        fit(kind(**SMALL), Scenario.from_tasks(tasks, symmetric_noise=noise)) for kind in (CoPE, CoPEUncover)
     )
     assert not ours.events
     assert_same_state(plain.memory.state_dict(), ours.memory.state_dict())
