@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Sequence
-from itertools import chain
 
 from cl_lightning.cli import COMMANDS
 from cl_lightning.cli.learn import user_path
@@ -20,11 +19,9 @@ def main(arguments: Sequence[str]) -> None:
 
     from cl_lightning.estimator import Classifier
     from cl_lightning.estimator.updating import history
-    from cl_lightning.runs.output import write_rows
+    from cl_lightning.runs.output import write_frame
 
     if options.samples:
-        table = Classifier.load(options.folder).record_
-        cells = table.astype(object).where(table.notna(), None)
-        write_rows(chain([table.columns], cells.itertuples(index=False, name=None)), None)
+        write_frame(Classifier.load(options.folder).record_, None)
     else:
         print(*history(options.folder), sep="\n")

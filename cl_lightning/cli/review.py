@@ -3,7 +3,6 @@
 import argparse
 import shlex
 from collections.abc import Sequence
-from itertools import chain
 
 from cl_lightning.cli import COMMANDS
 from cl_lightning.cli.learn import user_path
@@ -22,14 +21,13 @@ def main(arguments: Sequence[str]) -> None:
     from cl_lightning.estimator import Classifier
     from cl_lightning.estimator.names import mode_of
     from cl_lightning.estimator.review import check_no_decision_is_lost
-    from cl_lightning.runs.output import write_rows
+    from cl_lightning.runs.output import write_frame
 
     model = Classifier.load(options.folder)
     if (output := output_for(model._state(), options.output)) is not None:
         check_no_decision_is_lost(output, model._state())
     table = model.review(options.suspects)
-    cells = table.astype(object).where(table.notna(), None).itertuples(index=False, name=None)
-    write_rows(chain([table.columns], cells), output, mode_of(options.folder))
+    write_frame(table, output, mode_of(options.folder))
     if output is not None:
         command = shlex.join(["cl-lightning", "edit", str(options.folder), "--relabel", options.output])
         advice = f" Write accept, keep or a label into the column decision, and run `{command}`."

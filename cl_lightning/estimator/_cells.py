@@ -58,6 +58,10 @@ class Layout:
         cells, prints = self._written(spellings, entries), prints_in(values, self.used)
         return self.rows(values, vectors, notes=self._notes(values), cells=cells, prints=prints)
 
+    def entries_in(self, frame: pd.DataFrame) -> dict[str, list[Any] | None]:
+        """What is stored of the cells of each column that `frame` has."""
+        return {c["name"]: _entries_of(frame[c["name"]], c) for c in self.columns if c["name"] in frame}
+
     def _written(self, spellings: Sequence[Any], entries: Mapping[str, Any]) -> np.ndarray:
         lists = [entries.get(column["name"]) for column in self.columns]
         if all(each is None for each in lists):
@@ -150,7 +154,7 @@ class Layout:
         return Rows.of_parts([*values, cells, prints])
 
 
-def entries_of(cells: pd.Series, column: Column) -> list[Any] | None:
+def _entries_of(cells: pd.Series, column: Column) -> list[Any] | None:
     """A column's cells as plain values; None if they need not be stored, or must not."""
     is_exact = cells.dtype.kind == "f" or (cells.dtype.kind in "iu" and not (cells.abs() >= 2**53).any())
     if is_ignored(column) or column["kind"] == "vector" or (column["kind"] == "number" and is_exact):
@@ -179,10 +183,6 @@ def prints_in(values: Values, columns: Iterable[Column]) -> np.ndarray:
 
 def filled(part: np.ndarray) -> np.ndarray:
     """Which rows have a value in a column, given as `Layout.parts` does."""
-    return (
-        np.nan_to_num(part).any(1)
-        if part.ndim == 2
-        else part != ""
-        if part.dtype == object
-        else ~np.isnan(part)
-    )
+    if part.ndim == 2:
+        return np.nan_to_num(part).any(1)
+    return part != "" if part.dtype == object else ~np.isnan(part)

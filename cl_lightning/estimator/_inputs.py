@@ -11,9 +11,7 @@ from scipy import sparse
 from cl_lightning.data.images import IMAGE_SUFFIXES
 from cl_lightning.data.tables import as_frame
 from cl_lightning.errors import UserError
-from cl_lightning.ledger import as_list, unguarded
-
-_MAX_WIDTH = 20_000
+from cl_lightning.ledger import MAX_WIDTH, as_list, unguarded
 
 
 def plain(X: Any) -> Any:
@@ -85,9 +83,9 @@ def as_matrix(X: Any) -> np.ndarray:
     if isinstance(X, pd.Series):
         X = X.tolist()
     if sparse.issparse(X) and X.ndim == 2:
-        if X.shape[1] > _MAX_WIDTH:
+        if X.shape[1] > MAX_WIDTH:
             raise UserError(
-                f"X has {X.shape[1]:,} features, and the limit is {_MAX_WIDTH:,}. Reduce them, as with "
+                f"X has {X.shape[1]:,} features, and the limit is {MAX_WIDTH:,}. Reduce them, as with "
                 "TruncatedSVD, or pass the texts themselves."
             )
         X = X.toarray()

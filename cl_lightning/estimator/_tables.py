@@ -12,7 +12,7 @@ from cl_lightning.data.intake import counted, listed, warn
 from cl_lightning.data.tables import describe_columns, parse_columns
 from cl_lightning.errors import UserError
 from cl_lightning.estimator import _columns
-from cl_lightning.estimator._cells import Layout, Values, entries_of, filled, prints_in
+from cl_lightning.estimator._cells import Layout, Values, filled, prints_in
 from cl_lightning.estimator._columns import Column, is_ignored, is_used, name_in, reading_of, wish
 from cl_lightning.estimator._encoding import Change, Delivery, Encoding
 from cl_lightning.estimator._inputs import as_items, is_nested
@@ -62,7 +62,7 @@ class Tables(Encoding):
     def take(self, delivery: Delivery, record: Record, progress: bool) -> tuple[Rows, Likeness]:
         frame = self._as_frame(delivery.X)
         values = parse_columns(frame, self.used, **delivery.spelling)
-        cells = {c["name"]: entries_of(frame[c["name"]], c) for c in self.columns if c["name"] in frame}
+        cells = self.layout.entries_in(frame)
         spellings = [delivery.spelling] * len(frame)
         rows = self.layout.stored_rows(values, self._vectors(values, progress), spellings, cells)
         whole, partial = ([c for c in self.used if c.get("partial", False) == flag] for flag in (False, True))
@@ -96,11 +96,8 @@ class Tables(Encoding):
                 f"The first data did not have {listed(new)}, so such columns are stored and not used. To use "
                 f"one, name its kind, as with {wish(new[0], 'category')}."
             )
-        wider, wished, count = (
-            replace(self, columns=listed_now),
-            columns != listed_now,
-            int(record.live.sum()),
-        )
+        wider = replace(self, columns=listed_now)
+        wished, count = columns != listed_now, int(record.live.sum())
         forced = wished or change.afresh or bool(delivery and wider._is_outgrown(frame, delivery, record))
         other = wider
         if (forced or count + len(frame) >= 2 * self.judged_at) and count + len(frame):
@@ -193,13 +190,10 @@ class Tables(Encoding):
     def _all_cells(self, record: Record, frame: pd.DataFrame, delivery: Delivery | None) -> tuple[Any, ...]:
         """The cells, labels and updates of the live rows, and of the new ones unless they are sent again."""
         slots, names = np.flatnonzero(record.live), [column["name"] for column in self.columns]
-        new = {c["name"]: entries_of(frame[c["name"]], c) for c in self.columns if c["name"] in frame}
+        new = self.layout.entries_in(frame)
         parts = [self.layout.cells(record.rows[slots])] if len(slots) else []
-        parts += (
-            [{n: frame[n].to_numpy() if e is None else objects(e) for n, e in new.items()}]
-            if len(frame)
-            else []
-        )
+        if len(frame):
+            parts.append({n: frame[n].to_numpy() if e is None else objects(e) for n, e in new.items()})
         cells = pd.concat(map(pd.DataFrame, parts), ignore_index=True).reindex(columns=names).infer_objects()
         labels = np.concatenate([record.labels[slots], objects(delivery.labels if delivery else ())])
         updates = np.concatenate([record.updates[slots], np.full(len(frame), np.iinfo(np.int32).max)])
@@ -230,11 +224,8 @@ class Tables(Encoding):
         rows = record.rows
         if not len(rows):
             return self, None
-        (spellings, entries), cells, parts = (
-            earlier.layout.entries(rows),
-            earlier.layout.cells(rows),
-            earlier.layout.parts(rows),
-        )
+        spellings, entries = earlier.layout.entries(rows)
+        cells, parts = earlier.layout.cells(rows), earlier.layout.parts(rows)
         kept = {name for name, *_ in set(map(reading_of, earlier.used)) & set(map(reading_of, self.used))}
         entries |= {name: cells[name].tolist() for name in parts if name not in kept}
         values, columns, vectors = {name: parts[name] for name in kept}, [], {}

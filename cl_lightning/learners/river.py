@@ -4,7 +4,6 @@ import importlib
 import math
 import pickle
 from collections.abc import Mapping
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor
 
 from cl_lightning.contract import InputSpec
+from cl_lightning.data.encode import starts_of
 from cl_lightning.errors import UserError, suggestion
 from cl_lightning.learners.base import Learner
 
@@ -64,8 +64,7 @@ class RiverLearner(Learner):
     def build(self, inputs: InputSpec) -> None:
         assert self.inputs is not None
         columns = self.inputs.schema.get("columns", ())
-        starts = accumulate((column.get("width", 1) for column in columns), initial=0)
-        placed = zip(starts, columns, strict=False)
+        placed = zip(starts_of(columns), columns, strict=False)
         self._slots = {start: column["slots"] for start, column in placed if "slots" in column}
 
     def add_class(self, index: int) -> None:

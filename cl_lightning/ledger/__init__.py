@@ -11,5 +11,5 @@ from cl_lightning.ledger._checks import as_list, checked_ids, id_key, is_made_up
 from cl_lightning.ledger._journal import Revision, Update
 from cl_lightning.ledger._ledger import MAX_ROWS, Ledger
 from cl_lightning.ledger._resends import Likeness, pair
-from cl_lightning.ledger._rows import Rows
+from cl_lightning.ledger._rows import MAX_WIDTH, Rows
 from cl_lightning.ledger._snapshot import LeaveOneOut, Record, Snapshot

@@ -48,7 +48,8 @@ def add(
     fresh = Store.of(rows if len(new) == len(rows) else rows[new], objects(names), given[new], first, number)
     fresh = replace(fresh, labels=now[new], meant_at=meant_at[new])
     fresh = fresh.with_values(earlier >= 0, samples=store.samples[earlier[earlier >= 0]])
-    replaced = slots[np.intersect1d(known, new)]
+    replacing = np.intersect1d(known, new)
+    replaced = slots[replacing]
     if len(new):
         store = store if len(store.rows) else fresh.select(slice(0))
         store = store.extended(fresh).with_values(replaced, live=False, ended_by=number)
@@ -61,7 +62,7 @@ def add(
     elif len(replaced) and state.journal.findings:
         state = state.replayed()
     counts = {"added": len(new), "replaced": len(replaced), "unchanged": len(rows) - len(new)}
-    lost = np.setdiff1d(np.intersect1d(known, new), alike)
+    lost = np.setdiff1d(replacing, alike)
     counts["overruled"] = int((store.confirmed[slots[lost]] & (store.labels[slots[lost]] != now[lost])).sum())
     return state, counts | {"renamed": int(np.count_nonzero(meant_at[new] < number))}
 
@@ -250,9 +251,8 @@ def _slots(store: Store, ids: list[Any], live: bool) -> np.ndarray:
     slots = store.find(ids)
     if missing := [one for one, slot in zip(ids, slots, strict=True) if slot < 0 or live > store.live[slot]]:
         more = f", nor {len(missing) - 1:,} more of these ids" if len(missing) > 1 else ""
-        example = next(filter(is_made_up, store.ids), None)
-        hint = f" Samples that were learned without ids have made-up ones, such as {example!r}." * bool(
-            example
-        )
+        hint = ""
+        if example := next(filter(is_made_up, store.ids), None):
+            hint = f" Samples that were learned without ids have made-up ones, such as {example!r}."
         raise UserError(f"No stored sample has the id {missing[0]!r}{more}. Nothing was changed.{hint}")
     return slots

@@ -8,7 +8,7 @@ import numpy as np
 from cl_lightning.errors import UserError
 from cl_lightning.ledger._arrays import objects, prints_of
 
-_MAX_WIDTH = 20_000
+MAX_WIDTH = 20_000
 _NARROWEST_BLOCK = 32
 
 
@@ -50,9 +50,9 @@ class Rows:
             shape[0] != count for shape in shapes
         ):
             raise UserError(f"Each part needs one row for each sample, and the parts' shapes are {shapes}.")
-        if not 0 < (width := sum(part.shape[1] for part in values)) <= _MAX_WIDTH:
+        if not 0 < (width := sum(part.shape[1] for part in values)) <= MAX_WIDTH:
             raise UserError(
-                f"A sample must have between 1 and {_MAX_WIDTH:,} values, and these have {width:,}."
+                f"A sample must have between 1 and {MAX_WIDTH:,} values, and these have {width:,}."
                 + (" Encode them into fewer features first." if width else "")
             )
         cells = np.full(count, None) if cells is None else objects(cells)

@@ -5,6 +5,7 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -69,3 +70,9 @@ def write_rows(rows: Iterable[Iterable[Any]], output: Path | None, mode: int = 0
         is_file = False
     sys.stdout.writelines(csv_text([row]) if is_file else csv_line(row) for row in rows)
     sys.stdout.flush()
+
+
+def write_frame(frame: Any, output: Path | None, mode: int = 0o777) -> None:
+    """`write_rows` for a DataFrame, whose missing values become empty cells."""
+    cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+    write_rows(chain([frame.columns], cells), output, mode)

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from cl_lightning.contract import InputSpec
+from cl_lightning.data.encode import starts_of
 from cl_lightning.ledger import Rows
 from cl_lightning.networks.encoding import FrozenEncoder
 from cl_lightning.networks.features import FeatureSpec
@@ -52,7 +52,7 @@ class TableColumns(nn.Module):
 
     def __init__(self, columns: Sequence[Mapping[str, Any]]) -> None:
         super().__init__()
-        starts = accumulate((column.get("width", 1) for column in columns), initial=0)
+        starts = starts_of(columns)
         # By name, so that the order of the columns in the first file changes nothing.
         placed = sorted(zip(starts, columns, strict=False), key=lambda pair: pair[1]["name"].casefold())
         self.widths = [column["width"] for _, column in placed if "width" in column]
