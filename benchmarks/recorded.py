@@ -60,14 +60,7 @@ class Recorded:
 
     def find(self, learner: str, scenario: str, **keys: Any) -> Cell | None:
         """The recorded setting that best fits the cell. `__` in a key is a dot."""
-        changed = {key.replace("__", "."): value for key, value in keys.items()}
-        fitting = [
-            cell
-            for cell in self.cells
-            if (cell.learner, cell.scenario) == (learner, scenario)
-            and all(cell.settings.get(key) == value for key, value in changed.items())
-            and all(key in changed or self._is_cut(cell, key) for key in self._departures(cell))
-        ]
+        fitting = self.fitting(learner, scenario, **keys)
         if not fitting:
             return None
         best = min(fitting, key=self._preference)
@@ -78,6 +71,17 @@ class Recorded:
             )
         self.used.append(best)
         return best
+
+    def fitting(self, learner: str, scenario: str, **keys: Any) -> list[Cell]:
+        """All recorded settings that could fill the cell."""
+        changed = {key.replace("__", "."): value for key, value in keys.items()}
+        return [
+            cell
+            for cell in self.cells
+            if (cell.learner, cell.scenario) == (learner, scenario)
+            and all(cell.settings.get(key) == value for key, value in changed.items())
+            and all(key in changed or self._is_cut(cell, key) for key in self._departures(cell))
+        ]
 
     def cuts(self, cell: Cell) -> list[str]:
         """The keys in which the cell's training is cheaper than the published one."""

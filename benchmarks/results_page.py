@@ -5,11 +5,12 @@ The text is in results_page.md. A table has only the rows that were run.
 
 import statistics
 from collections.abc import Sequence
+from itertools import combinations
 from string import Template
 from typing import Any
 
 from omegaconf import OmegaConf
-from recorded import FLOAT32, HERE, Recorded
+from recorded import BFLOAT16, FLOAT32, HERE, Recorded
 
 from cl_lightning.reporting import _published as paper
 from cl_lightning.reporting._formats import markdown_table
@@ -229,6 +230,14 @@ def drift(recorded: Recorded, kinds: Sequence[str], figures: dict[tuple[str, str
     return markdown_table(rows)
 
 
+def widest_gap_for_one_seed(cells: Sequence[Cell]) -> float:
+    return max(
+        abs(one.runs[seed][SLIDES_METRIC] - other.runs[seed][SLIDES_METRIC])
+        for one, other in combinations(cells, 2)
+        for seed in one.runs.keys() & other.runs.keys()
+    )
+
+
 def verdicts(recorded: Recorded) -> dict[str, str]:
     """The figures that the text quotes."""
 
@@ -241,6 +250,12 @@ def verdicts(recorded: Recorded) -> dict[str, str]:
     def mir_gain(scenario: str) -> float:
         return ours("mir", scenario, learner__earlier_tasks_only=True) - ours("mir", scenario)
 
+    def buffer_gap(learner: str) -> float:
+        sizes = read_preset("buffer_curves").grid.mnist.values()
+        mean = statistics.fmean(ours(learner, "split_mnist", learner__memory_size=size) for size in sizes)
+        return abs(mean - published(OVER_BUFFER_SIZES[learner][0]))
+
+    repeats = recorded.fitting("cope", "split_cifar10", trainer__precision=BFLOAT16)
     ablated = {"learner__pseudo_prototypes": False, "learner__repellor": False}
     whole, without = (published(paper.WITH_PSEUDO_PROTOTYPES[key]) for key in (True, False))
     cifar = [
@@ -252,6 +267,8 @@ def verdicts(recorded: Recorded) -> dict[str, str]:
         "cifar100_gap": published(paper.BALANCED["cope"][2]) - ours("cope", "split_cifar100"),
         "mir_mnist": mir_gain("split_mnist"),
         "mir_cifar10": mir_gain("split_cifar10"),
+        "buffer_gap": max(buffer_gap(learner) for learner in OVER_BUFFER_SIZES if learner != "icarl"),
+        "repeat_gap": 100 * widest_gap_for_one_seed(repeats),
         "ppp_gap": ours("cope", "split_mnist") - ours("cope", "split_mnist", **ablated),
         "published_ppp_gap": whole - without,
         "cifar_mean": statistics.fmean(mine for mine, _ in cifar),
