@@ -265,6 +265,9 @@ def verdicts(recorded: Recorded) -> dict[str, str]:
     ]
     figures = {
         "cifar100_gap": published(paper.BALANCED["cope"][2]) - ours("cope", "split_cifar100"),
+        "cn_dpm_gap": published(paper.BALANCED["cn_dpm"][1]) - ours("cn_dpm", "split_cifar10"),
+        "mir_one": ours("mir", "imbalanced_cifar10", scenario__long_task=2),
+        "mir_five": ours("mir", "imbalanced_cifar10", scenario__long_task=2, learner__iterations=5),
         "mir_mnist": mir_gain("split_mnist"),
         "mir_cifar10": mir_gain("split_cifar10"),
         "buffer_gap": max(buffer_gap(learner) for learner in OVER_BUFFER_SIZES if learner != "icarl"),
